@@ -1,0 +1,38 @@
+"""Deskhand: a tool-calling agent that answers questions from your data."""
+
+from typing import TYPE_CHECKING
+
+from deskhand._lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from deskhand.agent import Agent as Agent
+    from deskhand.core.context import RunContext as RunContext
+    from deskhand.core.conversation import Conversation as Conversation
+    from deskhand.core.errors import DeskhandError as DeskhandError
+    from deskhand.core.errors import ModelError as ModelError
+    from deskhand.core.errors import SetupError as SetupError
+    from deskhand.core.errors import ToolError as ToolError
+    from deskhand.core.results import RunResult as RunResult
+    from deskhand.core.results import Step as Step
+    from deskhand.core.results import ToolResult as ToolResult
+    from deskhand.core.tool import Tool as Tool
+    from deskhand.core.tool import tool as tool
+    from deskhand.core.usage import Price as Price
+    from deskhand.core.usage import Usage as Usage
+    from deskhand.models.model import Model as Model
+
+__version__ = "0.1.0"
+
+__all__, __getattr__ = lazy_exports(
+    __name__,
+    {
+        "agent": ["Agent"],
+        "core.context": ["RunContext"],
+        "core.conversation": ["Conversation"],
+        "core.errors": ["DeskhandError", "ModelError", "SetupError", "ToolError"],
+        "core.results": ["RunResult", "Step", "ToolResult"],
+        "core.tool": ["Tool", "tool"],
+        "core.usage": ["Price", "Usage"],
+        "models.model": ["Model"],
+    },
+)

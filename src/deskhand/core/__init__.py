@@ -1,0 +1,1 @@
+"""The loop and the small interfaces that every other part meets through."""

@@ -1,0 +1,87 @@
+"""What a run reports as it goes. The last event is always `RunFinished`."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from deskhand.core import jsontext
+from deskhand.core.results import RunResult, Step
+
+
+class Event:
+    """The base of all events. `kind` names the class in the JSON form."""
+
+    __slots__ = ()
+    kind: ClassVar[str]
+
+    def to_json(self) -> str:
+        return jsontext.dumps({"kind": self.kind, **jsontext.public_fields(self)})
+
+
+@dataclass(frozen=True, slots=True)
+class Progress(Event):
+    """Slow work before an answer, such as a download. One task keeps one `message`."""
+
+    kind = "progress"
+    message: str
+    done: int | None = None
+    total: int | None = None
+    unit: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Notice(Event):
+    """Something that the user should know, such as the size of a download, or a retry."""
+
+    kind = "notice"
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class TurnStarted(Event):
+    """The model is being asked for its next move. Turns count from 1."""
+
+    kind = "turn_started"
+    turn: int
+
+
+@dataclass(frozen=True, slots=True)
+class ReasoningDelta(Event):
+    """A piece of the model's reasoning."""
+
+    kind = "reasoning_delta"
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class TextDelta(Event):
+    """A piece of a draft answer."""
+
+    kind = "text_delta"
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class DraftWithdrawn(Event):
+    """The text streamed so far is not the answer."""
+
+    kind = "draft_withdrawn"
+
+
+@dataclass(frozen=True, slots=True)
+class StepStarted(Event):
+    kind = "step_started"
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class StepFinished(Event):
+    kind = "step_finished"
+    step: Step
+
+
+@dataclass(frozen=True, slots=True)
+class RunFinished(Event):
+    kind = "run_finished"
+    result: RunResult

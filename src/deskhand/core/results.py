@@ -1,0 +1,69 @@
+"""What a call, a step and a run produce."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from deskhand.core import jsontext
+from deskhand.core.usage import Usage
+
+StopReason = Literal[
+    "answered",
+    "max_turns",
+    "max_tokens",
+    "max_cost",
+    "repeated_failure",
+    "empty_reply",
+    "cut_off",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    """The outcome of one call. `text` is exactly what the model sees."""
+
+    ok: bool = True
+    text: str = ""
+    columns: list[str] = field(default_factory=list)
+    rows: list[list[Any]] = field(default_factory=list)
+    truncated: bool = False
+    files: list[Path] = field(default_factory=list)
+
+    @classmethod
+    def failure(cls, text: str) -> "ToolResult":
+        return cls(ok=False, text=text)
+
+    def to_json(self) -> str:
+        return jsontext.dumps(self)
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One tool call and its result. Ids run `r1`, `r2`, ... through a conversation."""
+
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+    ok: bool = field(init=False)
+    text: str = field(init=False)
+    seconds: float
+    result: ToolResult
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ok", self.result.ok)
+        object.__setattr__(self, "text", self.result.text)
+
+
+@dataclass(frozen=True, slots=True)
+class RunResult:
+    """The outcome of one question. `cost` is in US dollars, or None if the price is unknown."""
+
+    answer: str
+    steps: list[Step]
+    usage: Usage
+    cost: float | None
+    unchecked: list[str]
+    stop_reason: StopReason
+
+    def to_json(self) -> str:
+        return jsontext.dumps(self)

@@ -1,0 +1,193 @@
+"""`Tool`, and the two ways to make one from a function."""
+
+import asyncio
+import dataclasses
+import functools
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, overload
+
+from deskhand.core import jsontext, secrets
+from deskhand.core.context import RunContext
+from deskhand.core.errors import SetupError, ToolError
+from deskhand.core.guidance import Briefing, Guide
+from deskhand.core.results import ToolResult
+from deskhand.core.signature import Signature
+from deskhand.core.threads import in_thread, run_sync
+
+DEFAULT_TIMEOUT = 60.0
+DEFAULT_MAX_RESULT_CHARS = 20_000
+
+_VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+class Tool:
+    """The base class for tools with state.
+
+    Set `name` and define `run`, sync or async. Its type hints and docstring become the schema.
+    """
+
+    name: str = ""
+    #: Seconds that a call may take. None leaves it to the agent.
+    timeout: float | None = None
+    guide: Guide = Guide()
+
+    @staticmethod
+    def from_function(
+        function: Callable[..., Any],
+        name: str | None = None,
+        description: str | None = None,
+        *,
+        timeout: float | None = None,
+    ) -> "FunctionTool":
+        return FunctionTool(function, name, description, timeout)
+
+    @functools.cached_property
+    def description(self) -> str:
+        return self._signature.description or " ".join((type(self).__doc__ or "").split())
+
+    @functools.cached_property
+    def schema(self) -> dict[str, Any]:
+        """The tool in OpenAI's function format."""
+        if not _VALID_NAME.fullmatch(self.name):
+            raise SetupError(
+                f"{self.name!r} can't be a tool's name. "
+                "Give it a name of 1 to 64 ASCII letters, digits, _ or -."
+            )
+        function = {
+            "name": self.name,
+            "description": self.description,
+            "parameters": self._signature.schema,
+        }
+        return {"type": "function", "function": function}
+
+    def brief(self, question: str, max_tokens: int) -> Briefing:
+        """Tell the model what it must know first, within `max_tokens`. This may block."""
+        return Briefing()
+
+    def deadline(self, default: float) -> float | None:
+        """Seconds until a call is cancelled. Override it if the tool keeps its own time."""
+        return default if self.timeout is None else self.timeout
+
+    def close(self) -> None:
+        """Release what the tool holds. It must still work afterwards."""
+
+    def call(self, /, **arguments: Any) -> ToolResult:
+        """Run the tool as an agent would. A failure is a result with `ok=False`."""
+        return run_sync(self.invoke(arguments, RunContext()))
+
+    async def acall(self, /, **arguments: Any) -> ToolResult:
+        return await self.invoke(arguments, RunContext())
+
+    async def invoke(
+        self,
+        arguments: Mapping[str, Any],
+        run: RunContext,
+        *,
+        timeout: float = DEFAULT_TIMEOUT,
+        max_chars: int = DEFAULT_MAX_RESULT_CHARS,
+    ) -> ToolResult:
+        """Validate, run, time out and cap one call."""
+        signature, seconds = self._signature, self.deadline(timeout)
+        clock = asyncio.timeout(seconds)
+        try:
+            positional, keywords = signature.bind(arguments, run)
+            async with clock:
+                result = await _execute(functools.partial(self._function, *positional, **keywords))
+        except ToolError as error:
+            result = ToolResult.failure(str(error))
+        except (Exception, SystemExit) as error:
+            result = ToolResult.failure(
+                f"{self.name} timed out after {seconds:g} s and may still be running. "
+                "Ask for less, or try another way."
+                if clock.expired()
+                else f"{type(error).__name__}: {secrets.one_line(str(error), 500)}"
+            )
+        return _capped(result, max_chars)
+
+    @functools.cached_property
+    def _function(self) -> Callable[..., Any]:
+        for name in ("run", "acall", "call"):
+            if getattr(type(self), name, None) is not getattr(Tool, name, None):
+                method: Callable[..., Any] = getattr(self, name)
+                return method
+        raise SetupError(f"The tool {type(self).__name__} has no `run` method. Define one.")
+
+    @functools.cached_property
+    def _signature(self) -> Signature:
+        return Signature(self._function, self.name)
+
+    def __repr__(self) -> str:
+        return f"<tool {self.name}>"
+
+
+class FunctionTool(Tool):
+    # No docstring: it would become the description of a function that has none.
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        name: str | None,
+        description: str | None,
+        timeout: float | None,
+    ) -> None:
+        named = function.func if isinstance(function, functools.partial) else function
+        self.name = name or str(getattr(named, "__name__", type(named).__name__))
+        self.timeout = timeout
+        self._function = function
+        if description is not None:
+            self.description = description
+        _ = self.schema  # a bad name or type hint fails here, where the tool is defined
+
+    def __call__(self, /, *positional: Any, **keywords: Any) -> Any:
+        return self._function(*positional, **keywords)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool":
+        """Let `@tool` decorate a method."""
+        if instance is None or "self" not in self._signature.schema["properties"]:
+            return self
+        bound = functools.partial(self._function, instance)
+        return FunctionTool(bound, self.name, self.description, self.timeout)
+
+
+@overload
+def tool(function: Callable[..., Any], /) -> FunctionTool: ...
+@overload
+def tool(
+    *, name: str | None = None, description: str | None = None, timeout: float | None = None
+) -> Callable[[Callable[..., Any]], FunctionTool]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Make a tool of a function, which stays callable. Use it bare or with options."""
+    if function is None:
+        return functools.partial(Tool.from_function, **options)
+    return Tool.from_function(function, **options)
+
+
+async def _execute(call: Callable[[], Any]) -> ToolResult:
+    value = call() if inspect.iscoroutinefunction(call) else await in_thread(lambda: _read(call()))
+    if inspect.isawaitable(value):
+        value = await value
+    if inspect.isasyncgen(value):
+        value = [item async for item in value]
+    if isinstance(value, ToolResult):
+        return value
+    if value is None or (isinstance(value, str) and not value):
+        return ToolResult(text="The tool ran and returned nothing.")
+    return ToolResult(text=value if isinstance(value, str) else jsontext.dumps(value))
+
+
+def _read(value: Any) -> Any:
+    # A generator's body must run in the thread too, under the timeout.
+    return list(value) if inspect.isgenerator(value) else value
+
+
+def _capped(result: ToolResult, max_chars: int) -> ToolResult:
+    text, truncated = secrets.hide_known(result.text), result.truncated
+    if len(text) > max_chars:
+        notice = f"\n[Cut: this is the start of {len(text):,} characters. Ask for less.]"
+        text, truncated = (text[: max(max_chars - len(notice), 0)] + notice)[:max_chars], True
+    text = jsontext.encodable(text)
+    if text == result.text:
+        return result
+    return dataclasses.replace(result, text=text, truncated=truncated)

@@ -1,0 +1,27 @@
+"""The events of `Agent.stream`."""
+
+from deskhand.core.events import (
+    DraftWithdrawn,
+    Event,
+    Notice,
+    Progress,
+    ReasoningDelta,
+    RunFinished,
+    StepFinished,
+    StepStarted,
+    TextDelta,
+    TurnStarted,
+)
+
+__all__ = [
+    "DraftWithdrawn",
+    "Event",
+    "Notice",
+    "Progress",
+    "ReasoningDelta",
+    "RunFinished",
+    "StepFinished",
+    "StepStarted",
+    "TextDelta",
+    "TurnStarted",
+]

@@ -1,0 +1,1 @@
+"""Models: the registry, the chat-completions client and the local model."""

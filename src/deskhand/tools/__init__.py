@@ -1,0 +1,13 @@
+"""The built-in tools."""
+
+from typing import TYPE_CHECKING
+
+from deskhand._lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from deskhand.tools.calculator import Calculator as Calculator
+    from deskhand.tools.database import Database as Database
+
+__all__, __getattr__ = lazy_exports(
+    __name__, {"calculator": ["Calculator"], "database": ["Database"]}
+)
