@@ -1,0 +1,5 @@
+"""The `calculator` tool."""
+
+from deskhand.tools.calculator.tool import Calculator
+
+__all__ = ["Calculator"]

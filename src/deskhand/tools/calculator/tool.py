@@ -1,0 +1,43 @@
+"""What a model sees of the calculator."""
+
+from typing import Annotated
+
+import pydantic
+
+from deskhand.core.guidance import Guide
+from deskhand.core.results import ToolResult
+from deskhand.core.tool import Tool
+from deskhand.tools.calculator.display import as_text, rounded
+from deskhand.tools.calculator.parser import evaluate
+
+
+class Calculator(Tool):
+    """Exact arithmetic. Expressions are parsed, never run as code."""
+
+    name = "calculator"
+    guide = Guide(
+        instructions=(
+            "Write the whole calculation as one expression, using only the numbers given. "
+            "Leave out units and words. Don't work it out yourself."
+        ),
+        requests=("What is 18% of 2450?", "37 的平方除以 6 等于多少？"),
+        examples=(
+            ("How much is $640 after a 15% discount?", '{"expression": "640 * (1 - 15%)"}'),
+            ("72、85、91 的平均数是多少？", '{"expression": "mean(72, 85, 91)"}'),
+            ("Add the square root of 50 to 3 cubed.", '{"expression": "sqrt(50) + 3^3"}'),
+        ),
+    )
+
+    def run(
+        self, expression: Annotated[str, pydantic.Field(coerce_numbers_to_str=True)]
+    ) -> ToolResult:
+        """Do arithmetic. Use it for any calculation on numbers you already have.
+
+        Args:
+            expression: Such as 80*15% + sqrt(2)^3. Common math functions work; log is base e.
+
+        Returns:
+            the number, exact or to 15 significant digits.
+        """
+        value = rounded(evaluate(expression))
+        return ToolResult(text=as_text(value), columns=["result"], rows=[[value]])
