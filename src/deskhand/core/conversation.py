@@ -1,0 +1,168 @@
+"""History and named results, and their stored form."""
+
+import datetime
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+from deskhand.core import jsontext
+from deskhand.core.errors import SetupError
+from deskhand.core.messages import AssistantMessage, Message, ToolCall, ToolRound, UserMessage
+from deskhand.core.results import Step, ToolResult
+
+FORMAT_VERSION = 1
+
+
+@dataclass(slots=True)
+class Conversation:
+    """Pass the same one to each `run` to ask follow-up questions."""
+
+    messages: list[Message] = field(default_factory=list, init=False)
+    steps: dict[str, Step] = field(default_factory=dict, init=False)
+    _ids_given: int = field(default=0, init=False, repr=False, compare=False)
+
+    def add(self, message: Message) -> None:
+        self.messages.append(message)
+        if isinstance(message, ToolRound):
+            self.steps.update((step.id, step) for step in message.steps)
+
+    def new_step_id(self) -> str:
+        while True:
+            self._ids_given += 1
+            if (step_id := f"r{self._ids_given}") not in self.steps:
+                return step_id
+
+    def to_json(self) -> str:
+        messages = [_store(message) for message in self.messages]
+        stored = {"version": FORMAT_VERSION, "messages": messages}
+        return jsontext.encodable(json.dumps(stored, ensure_ascii=False))
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Conversation":
+        conversation = cls()
+        try:
+            stored = json.loads(text)
+            if stored["version"] > FORMAT_VERSION:
+                raise SetupError(
+                    f"This conversation has format version {stored['version']}, and this Deskhand "
+                    f"reads up to {FORMAT_VERSION}. Upgrade Deskhand to open it."
+                )
+            for message in stored["messages"]:
+                conversation.add(_load(message))
+        except SetupError:
+            raise
+        except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError) as error:
+            raise SetupError(
+                f"`to_json` did not write this conversation ({type(error).__name__}: {error})."
+            ) from error
+        return conversation
+
+
+def _store(message: Message) -> dict[str, Any]:
+    if isinstance(message, UserMessage):
+        return {"role": "user", "text": message.text}
+    reply, steps = (
+        (message.reply, message.steps) if isinstance(message, ToolRound) else (message, ())
+    )
+    return {
+        "role": "assistant",
+        "text": reply.text,
+        "extra": reply.extra,
+        "calls_in_text": reply.calls_in_text,
+        "cut_off": reply.cut_off,
+        "calls": [_store_call(*pair) for pair in zip(reply.calls, steps, strict=True)],
+    }
+
+
+def _store_call(call: ToolCall, step: Step) -> dict[str, Any]:
+    result = step.result
+    return {
+        "id": call.id,
+        "name": call.name,
+        "arguments": call.arguments,
+        "problem": call.problem,
+        "extra": call.extra,
+        "step": step.id,
+        "seconds": step.seconds,
+        "result": {
+            "ok": result.ok,
+            "text": result.text,
+            "columns": result.columns,
+            "rows": [[_store_cell(cell) for cell in row] for row in result.rows],
+            "truncated": result.truncated,
+            "files": [str(path) for path in result.files],
+        },
+    }
+
+
+def _load(stored: dict[str, Any]) -> Message:
+    if not isinstance(stored["text"], str):
+        raise TypeError("a message's text must be a string")
+    if stored["role"] == "user":
+        return UserMessage(stored["text"])
+    calls = tuple(
+        ToolCall(call["id"], call["name"], call["arguments"], call["problem"], call["extra"])
+        for call in stored["calls"]
+    )
+    reply = AssistantMessage(
+        stored["text"], calls, stored["extra"], stored["calls_in_text"], stored["cut_off"]
+    )
+    return ToolRound(reply, tuple(map(_load_step, stored["calls"]))) if calls else reply
+
+
+def _load_step(call: dict[str, Any]) -> Step:
+    result = {
+        **call["result"],
+        "rows": [[_load_cell(cell) for cell in row] for row in call["result"]["rows"]],
+        "files": [Path(path) for path in call["result"]["files"]],
+    }
+    return Step(
+        call["step"], call["name"], call["arguments"], call["seconds"], ToolResult(**result)
+    )
+
+
+# Other cells are stored as {tag: form}. A datetime is also a date, so it comes first.
+_CELL_TYPES: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "decimal": (Decimal, str, Decimal),
+    "float": (float, repr, float),
+    "datetime": (datetime.datetime, str, datetime.datetime.fromisoformat),
+    "date": (datetime.date, str, datetime.date.fromisoformat),
+    "time": (datetime.time, str, datetime.time.fromisoformat),
+    "duration": (
+        datetime.timedelta,
+        lambda span: [span.days, span.seconds, span.microseconds],
+        lambda parts: datetime.timedelta(*parts),
+    ),
+    "uuid": (UUID, str, UUID),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "list": (
+        list | tuple,
+        lambda items: [_store_cell(item) for item in items],
+        lambda items: [_load_cell(item) for item in items],
+    ),
+    "map": (
+        dict,
+        lambda entries: [[_store_cell(k), _store_cell(v)] for k, v in entries.items()],
+        lambda pairs: {_load_cell(k): _load_cell(v) for k, v in pairs},
+    ),
+}
+
+
+def _store_cell(cell: object) -> object:
+    if cell is None or isinstance(cell, str | int):
+        return cell
+    for tag, (kind, store, _) in _CELL_TYPES.items():
+        if isinstance(cell, kind):
+            return {tag: store(cell)}
+    return _store_cell(json.loads(jsontext.dumps(cell)))
+
+
+def _load_cell(cell: object) -> object:
+    if not isinstance(cell, dict):
+        return cell
+    [(tag, form)] = cell.items()
+    return _CELL_TYPES[tag][2](form)

@@ -1,0 +1,55 @@
+"""A conversation's history, in a form that no protocol owns."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from deskhand.core.results import Step
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """One call that the model asked for.
+
+    Attributes:
+        problem: Why the call must not run. Its `arguments` are then empty.
+        extra: The server's own fields, which it expects back unchanged.
+    """
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    problem: str | None = None
+    extra: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class UserMessage:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class AssistantMessage:
+    """One reply.
+
+    Attributes:
+        extra: The server's own fields, such as `reasoning_content`.
+        calls_in_text: The calls came as markup, so the model's template may drop `tool_calls`.
+        cut_off: The server ended the reply before the model did.
+    """
+
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    extra: dict[str, Any] = field(default_factory=dict)
+    calls_in_text: bool = False
+    cut_off: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ToolRound:
+    """A reply with calls, and one step for each call. As one entry, they can't be separated."""
+
+    reply: AssistantMessage
+    steps: tuple[Step, ...]
+
+
+Message = UserMessage | AssistantMessage | ToolRound

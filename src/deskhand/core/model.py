@@ -1,0 +1,69 @@
+"""What the loop needs from a model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from deskhand.core.events import Event
+from deskhand.core.guidance import Briefing
+from deskhand.core.messages import AssistantMessage, Message
+from deskhand.core.tool import Tool
+from deskhand.core.usage import Usage
+
+Emit = Callable[[Event], None]
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """A tool that the model may call, with what the tool wants it to know."""
+
+    tool: Tool
+    briefing: Briefing
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """Everything that one reply depends on.
+
+    Attributes:
+        instructions: The caller's own instructions.
+        today: The date, as the model should read it.
+        note: A word from the loop for this turn only. It never enters the history.
+        answer_now: No call will run, so the reply has to be the answer.
+        stream: Someone is watching, so send drafts.
+    """
+
+    offers: Sequence[Offer]
+    history: Sequence[Message]
+    instructions: str = ""
+    today: str = ""
+    note: str = ""
+    answer_now: bool = False
+    stream: bool = False
+
+
+class ModelSession(Protocol):
+    """One run's use of a model. It keeps the connection and counts what was spent."""
+
+    usage: Usage
+    cost: float | None
+
+    @property
+    def prompt_tokens(self) -> int:
+        """How much of the context a prompt may fill."""
+
+    async def start(self, emit: Emit) -> None:
+        """Get ready to reply, which for a local model can take minutes."""
+
+    async def reply(self, prompt: Prompt, emit: Emit) -> AssistantMessage: ...
+
+    async def close(self) -> None: ...
+
+
+class ChatModel(Protocol):
+    name: str
+
+    @property
+    def has_price(self) -> bool: ...
+
+    def session(self) -> ModelSession: ...
