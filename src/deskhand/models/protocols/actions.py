@@ -1,0 +1,149 @@
+"""Reads a Thought, Action, Observation reply."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from deskhand.core.messages import ToolCall
+from deskhand.models.protocols.calls import call_from_object, json_at, quoted, read_call, whole_json
+
+#: Each tool's parameters, as a JSON schema, by name.
+Parameters = Mapping[str, Mapping[str, Any]]
+
+
+def _label(words: str) -> str:
+    return rf"^[ \t>#*]{{0,8}}(?:{words})(?: ?\d{{1,3}})?\*{{0,2}} ?[:：](?:\*\*(?=\s))?[ \t]*"
+
+
+_FLAGS = re.IGNORECASE | re.MULTILINE
+ANSWER = re.compile(_label("final answer|answer|最终答案|最终回答|答案"), _FLAGS)
+_THOUGHT = re.compile(_label("thought|思考"), _FLAGS)
+_ACTION = re.compile(_label("action|行动|动作"), _FLAGS)
+_OBSERVATION = re.compile(_label("observation|观察|观察结果"), _FLAGS)
+_INPUT = re.compile(
+    r"\s*?" + _label("action[ _]input|input|arguments|行动输入|动作输入|参数"), _FLAGS
+)
+_NAME = re.compile(r"\s*[`*\"']*([\w.-]+)[`*\"']*[ \t]*")
+_FENCE = re.compile(r"\s*```[\w+-]*[ \t]*\n(.*?)\n?[ \t]*```", re.DOTALL)
+_BRACKET = re.compile(
+    r'""".*?"""|\'\'\'.*?\'\'\'|"(?:\\.|[^"\\\n])*"|(?<!\w)\'(?:\\.|[^\'\\\n])*\'|[\[\]()]',
+    re.DOTALL,
+)
+_ENDINGS = {"finish", "final", "answer", "final_answer"}
+_NO_ACTION = {"none", "n", "no", "无"}
+_FORMAT = "Write `Action: tool_name`, then `Action Input:` with one JSON object."
+
+
+def read_reply(text: str, tools: Parameters) -> tuple[str, list[ToolCall]]:
+    """Return the thought and the calls, or else the answer and no calls."""
+    calls: list[ToolCall] = []
+    thought, position = "", 0
+    while action := _ACTION.search(text, position):
+        between = text[position : action.start()]
+        # What follows an invented observation rests on it, and an answer may say "Action:" itself.
+        if _OBSERVATION.search(between) or ANSWER.search(between):
+            break
+        call, end = _read_action(text, action.end(), tools)
+        if call.name not in tools and call.name.lower() in _ENDINGS | _NO_ACTION:
+            if calls:
+                break
+            return _ending(text, action, call), []
+        thought = thought if calls else _THOUGHT.sub("", between).strip()
+        calls.append(call)
+        position = end
+    return (thought, calls) if calls else (_answer(text), [])
+
+
+def _answer(text: str) -> str:
+    text = _OBSERVATION.split(text, maxsplit=1)[0]
+    if answer := ANSWER.search(text):
+        return text[answer.end() :].strip()
+    # A thought alone is a plan that the model never carried out, not an answer.
+    if _THOUGHT.match(text):
+        return text.partition("\n\n")[2].strip()
+    return text.strip()
+
+
+def _ending(text: str, action: re.Match[str], call: ToolCall) -> str:
+    """The answer of a reply whose action is `Finish[...]` or `None`."""
+    rest = text[action.end() :]
+    if call.name.lower() in _ENDINGS and len(call.arguments) == 1:
+        return str(*call.arguments.values())
+    return _answer(rest if ANSWER.match(rest) else _INPUT.sub("", rest.partition("\n")[2], count=1))
+
+
+def _read_action(text: str, start: int, tools: Parameters) -> tuple[ToolCall, int]:
+    if not (named := _NAME.match(text, start)) or _FENCE.match(text, start):
+        written, end = _read_input(text, start)
+        try:
+            call = call_from_object(whole_json(written))
+        except ValueError:
+            call = None
+        return call or _unreadable("", written), end
+    name, position = named[1], named.end()
+    parameters = tools.get(name, {})
+    if text.startswith(("[", "("), position):
+        end = _closing_bracket(text, position)
+        if end < 0:
+            return _unreadable(name, text[start:]), len(text)
+        written = text[position + 1 : end]
+        if written.strip() or not _INPUT.match(text, end + 1):
+            return _call(name, written, parameters), end + 1
+        position = end + 1
+    if labelled := _INPUT.match(text, position):
+        position = labelled.end()
+    elif not text[position:].lstrip().startswith(("{", "```")):
+        return ToolCall("", name, {}), position
+    written, end = _read_input(text, position)
+    return _call(name, written, parameters), end
+
+
+def _read_input(text: str, start: int) -> tuple[str, int]:
+    if fenced := _FENCE.match(text, start):
+        return fenced[1], fenced.end()
+    first = len(text) - len(text[start:].lstrip(" \t\r\n`"))
+    if text.startswith("{", first):
+        try:
+            end = json_at(text, first)[1]
+        except ValueError:
+            pass
+        else:
+            return text[first:end], end
+    labels = (label.search(text, start) for label in (_THOUGHT, _ACTION, _OBSERVATION, ANSWER))
+    end = min((label.start() for label in labels if label), default=len(text))
+    return text[start:end], end
+
+
+def _closing_bracket(text: str, start: int) -> int:
+    opening, closing = "[]" if text[start] == "[" else "()"
+    depth = 0
+    for token in _BRACKET.finditer(text, start):
+        depth += (token[0] == opening) - (token[0] == closing)
+        if depth == 0:
+            return token.start()
+    return -1
+
+
+def _call(name: str, written: str, parameters: Mapping[str, Any]) -> ToolCall:
+    """Take JSON arguments as they are, and anything else as the tool's main argument."""
+    written = written.strip()
+    properties = parameters.get("properties", {})
+    if not written or re.match(r"\{\s*(?:[\"'}]|\Z)", written):
+        return read_call(name, written)
+    if parameters and not properties:
+        return ToolCall("", name, {})
+    main = next(iter(parameters.get("required") or properties or ["input"]))
+    try:
+        value = whole_json(written)
+    except ValueError:
+        value = written
+    expected = properties.get(main, {})
+    kinds = {option.get("type") for option in expected.get("anyOf", [expected])}
+    if "string" in kinds and not isinstance(value, str):
+        value = written
+    return ToolCall("", name, {main: value})
+
+
+def _unreadable(name: str, written: str) -> ToolCall:
+    problem = f"This action can't be read, so it did not run: {quoted(written.strip())}\n{_FORMAT}"
+    return ToolCall("", name, {}, problem)

@@ -1,0 +1,186 @@
+"""The `guided` protocol, for small models: choose a tool, then fill it in, each under a grammar."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+from deskhand.core import jsontext
+from deskhand.core.guidance import Guide
+from deskhand.core.messages import AssistantMessage, ToolCall, ToolRound, UserMessage
+from deskhand.core.model import Offer, Prompt
+from deskhand.core.results import Step
+from deskhand.models.endpoint import Endpoint
+from deskhand.models.protocols import markup, prompts
+from deskhand.models.protocols.calls import finished_calls, read_call
+from deskhand.models.protocols.draft import Draft, without_thinking
+from deskhand.models.request import Request, WireMessage
+
+_NONE = "none"
+_SMALL_TALK = ("Thanks, that helps!", "What can you do?", "早上好")
+_EARLIER_TURNS = 3
+_FENCED = re.compile(r"```[\w+-]*\s(.*?)(?:```\s*)?", re.DOTALL)
+
+
+async def reply(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) -> AssistantMessage:
+    steps = _steps_so_far(prompt)
+    if prompt.offers and not prompt.answer_now:
+        offer = await _choose(prompt, steps, endpoint, complete)
+        if offer is not None:
+            call = await _fill(offer, prompt, steps, endpoint, complete)
+            # A small model that has what it needs often asks for it again instead of saying so.
+            if not any(
+                s.ok and (s.tool, s.arguments) == (call.name, call.arguments) for s in steps
+            ):
+                return AssistantMessage(calls=(call,), calls_in_text=True)
+    return await _answer(prompt, steps, endpoint, complete)
+
+
+async def _choose(
+    prompt: Prompt, steps: Sequence[Step], endpoint: Endpoint, complete: prompts.Complete
+) -> Offer | None:
+    offers = {offer.tool.name: offer for offer in prompt.offers}
+    names, plain = [*offers, _NONE], endpoint.constraints == "grammar"
+
+    def written(name: str) -> str:
+        return name if plain else jsontext.dumps({"tool": name})
+
+    system = prompts.paragraphs(
+        "Choose the tool to use next for the user's request.",
+        "\n".join(
+            [
+                *map(_one_line, prompt.offers),
+                f"{_NONE}: Small talk, or the results so far answer the request.",
+            ]
+        ),
+        prompt.instructions,
+        "Reply with the name only." if plain else 'Reply in JSON: {"tool": "name"}',
+    )
+    examples = [(r, name) for name, offer in offers.items() for r in offer.tool.guide.requests]
+    examples += [(request, _NONE) for request in _SMALL_TALK]
+    shown = _examples([(f"Request: {request}", written(name)) for request, name in examples])
+    request = Request(
+        prompts.chat(system, [*shown, prompts.user(_situation(prompt, steps))], prompt.note),
+        grammar="root ::= " + " | ".join(map(json.dumps, names)) if plain else None,
+        json_schema={
+            "type": "object",
+            "properties": {"tool": {"type": "string", "enum": names}},
+            "required": ["tool"],
+            "additionalProperties": False,
+        },
+    )
+    words = re.findall(r"[\w-]+", without_thinking((await complete(request, Draft)).text))
+    # From the end, since the key of {"tool": ...} could be a tool's name too.
+    return offers.get(next((word for word in reversed(words) if word in names), _NONE))
+
+
+async def _fill(
+    offer: Offer,
+    prompt: Prompt,
+    steps: Sequence[Step],
+    endpoint: Endpoint,
+    complete: prompts.Complete,
+) -> ToolCall:
+    tool, guide = offer.tool, offer.tool.guide
+    function = tool.schema["function"]
+    schema = function["parameters"]
+    if not schema.get("properties"):
+        return ToolCall("", tool.name, {})
+    as_code = guide.argument and endpoint.constraints == "grammar"
+    system = prompts.paragraphs(
+        guide.instructions or f"Write the arguments for {tool.name}. {function['description']}",
+        "" if as_code else f"Reply with one JSON object that fits: {jsontext.dumps(schema)}",
+        offer.briefing.text,
+        prompt.instructions,
+        prompts.today_line(prompt),
+    )
+    examples = [(f"Request: {request}", answer) for request, answer in guide.examples]
+    shown = _examples(examples if as_code or not guide.argument else [])
+    request = Request(
+        prompts.chat(system, [*shown, prompts.user(_situation(prompt, steps))], prompt.note),
+        grammar=_code_grammar(guide) if as_code else None,
+        json_schema=schema,
+    )
+    completion = await complete(request, Draft)
+    text = without_thinking(completion.text)
+    body = fenced[1].strip() if (fenced := _FENCED.fullmatch(text)) else text
+    if guide.argument and (as_code or not body.startswith("{")):
+        call = ToolCall("", tool.name, {guide.argument: body})
+    else:
+        call = read_call(tool.name, body)
+    return finished_calls([call], cut_off=completion.cut_off)[0]
+
+
+async def _answer(
+    prompt: Prompt, steps: Sequence[Step], endpoint: Endpoint, complete: prompts.Complete
+) -> AssistantMessage:
+    system = prompts.paragraphs(
+        f"{prompts.IDENTITY} {prompts.ANSWER_RULE}", prompt.instructions, prompts.today_line(prompt)
+    )
+    question = prompts.current_question(prompt)
+    earlier = (m for pair in _earlier_turns(prompt) for m in _examples([pair]))
+    last = prompts.user(
+        _results(steps),
+        f"Answer this in a full sentence, using only those results: {question}"
+        if steps
+        else question,
+        prompts.language_reminder(question, endpoint),
+    )
+    request = Request(prompts.chat(system, [*earlier, last], prompt.note), stream=prompt.stream)
+    completion = await complete(request, Draft)
+    return AssistantMessage(without_thinking(completion.text), cut_off=completion.cut_off)
+
+
+def _one_line(offer: Offer) -> str:
+    description = offer.tool.schema["function"]["description"]
+    return f"{offer.tool.name}: {description} {offer.briefing.summary}".strip()
+
+
+def _examples(pairs: Sequence[tuple[str, str]]) -> Iterator[WireMessage]:
+    for request, answer in pairs:
+        yield prompts.user(request)
+        yield prompts.assistant(answer)
+
+
+def _code_grammar(guide: Guide) -> str:
+    start = f"({' | '.join(map(json.dumps, guide.starts))})" if guide.starts else ""
+    opening = json.dumps(f"```{guide.language}\n")
+    return f'root ::= {opening} {start} ([^`] | "`" [^`] | "``" [^`])+ "```"'
+
+
+def _steps_so_far(prompt: Prompt) -> list[Step]:
+    steps: list[Step] = []
+    for message in prompt.history:
+        if isinstance(message, UserMessage):
+            steps = []
+        elif isinstance(message, ToolRound):
+            steps += message.steps
+    return steps
+
+
+def _earlier_turns(prompt: Prompt) -> list[tuple[str, str]]:
+    turns, question = [], ""
+    for message in prompt.history:
+        if isinstance(message, UserMessage):
+            question = message.text
+        elif isinstance(message, AssistantMessage):
+            turns.append((question, message.text))
+    return turns
+
+
+def _situation(prompt: Prompt, steps: Sequence[Step]) -> str:
+    earlier = _earlier_turns(prompt)[-_EARLIER_TURNS:]
+    return prompts.paragraphs(
+        *(f"Earlier request: {question}\nIts answer: {answer}" for question, answer in earlier),
+        f"Request: {prompts.current_question(prompt)}",
+        _results(steps),
+    )
+
+
+def _results(steps: Sequence[Step]) -> str:
+    return prompts.paragraphs(
+        *(
+            f"Used {step.tool} with {jsontext.dumps(step.arguments)}\n"
+            f"{'Result' if step.ok else 'It failed'}:\n{markup.inert(step.text)}"
+            for step in steps
+        )
+    )

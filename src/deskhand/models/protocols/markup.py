@@ -1,0 +1,89 @@
+"""Tool calls that arrive as `<tool_call>` text, and the form in which they go back."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+from deskhand.core import jsontext
+from deskhand.core.messages import ToolCall
+from deskhand.core.results import Step
+from deskhand.models.protocols.calls import call_from_object, json_at, quoted, whole_json
+
+OPEN, CLOSE = "<tool_call>", "</tool_call>"
+
+# A call starts the reply, a line or a sentence. Anywhere else, or in code, it is being quoted.
+_START = re.compile(r"```.*?(?:```|\Z)|(?:^|(?<=[.!。！]))[ \t]*(?=<tool_call>)", re.S | re.M)
+_OPENING = re.compile(r"\s*<tool_call>\s*(?:```(?:json)?\s*)?")
+_CLOSING = re.compile(r"\s*(?:```\s*)?(?:</tool_call>|(?=<tool_call>)|\Z)")
+_NAME = re.compile(r'"name"\s*:\s*"([^"]{1,80})"')
+_BARE = re.compile(r"(?:```(?:json)?\s*)?(\{.*\})(?:\s*```)?", re.S)
+_OUR_TAGS = re.compile(r"<(?=/?tool_(?:call|response)>|\|\w+\|>)")
+
+
+def split_calls(
+    text: str, offered: Collection[str], seen: Iterable[str]
+) -> tuple[str, list[ToolCall]]:
+    """Separate a reply's prose from the calls that end it.
+
+    `seen` is the outside text in the conversation. Markup copied from it is a quotation.
+    """
+    if OPEN not in text:
+        call = _bare_call(text, offered)
+        return ("", [call]) if call else (text, [])
+    start = next((m.end() for m in _START.finditer(text) if not m[0].startswith("```")), None)
+    if start is None:
+        return text, []
+    calls, position = [], start
+    while opening := _OPENING.match(text, position):
+        found, position = _read_block(text, opening.end())
+        calls.extend(found)
+    prose, rest = text[:start].strip(), text[position:].strip()
+    invented_result = rest.startswith("<tool_response>")
+    copied = text[start + len(OPEN) : position].partition(CLOSE)[0].strip()
+    if prose and ((rest and not invented_result) or any(copied in source for source in seen)):
+        return text, []
+    return prose, calls
+
+
+def _read_block(text: str, start: int) -> tuple[list[ToolCall], int]:
+    try:
+        value, end = json_at(text, start)
+    except ValueError:
+        pass
+    else:
+        values = value if isinstance(value, list) else [value]
+        calls = [call for call in map(call_from_object, values) if call]
+        if calls and len(calls) == len(values) and (closing := _CLOSING.match(text, end)):
+            return calls, closing.end()
+    end = found if (found := text.find(CLOSE, start)) >= 0 else len(text)
+    name = _NAME.search(text, start, end)
+    problem = (
+        f"This call is not valid JSON, so it did not run: {quoted(text[start:end].strip())}\n"
+        'Send it again as {"name": ..., "arguments": {...}}.'
+    )
+    return [ToolCall("", name[1] if name else "", {}, problem)], end + len(CLOSE)
+
+
+def _bare_call(text: str, offered: Collection[str]) -> ToolCall | None:
+    """A reply that is only a call's JSON: the model forgot the tags."""
+    if not (match := _BARE.fullmatch(text)):
+        return None
+    try:
+        value = whole_json(match[1])
+    except ValueError:
+        return None
+    call = call_from_object(value) if {"arguments", "parameters"} & set(value) else None
+    return call if call and call.name in offered else None
+
+
+def write_calls(prose: str, calls: Sequence[ToolCall]) -> str:
+    written = (jsontext.dumps({"name": call.name, "arguments": call.arguments}) for call in calls)
+    return "\n".join(filter(None, [prose, *(f"{OPEN}\n{call}\n{CLOSE}" for call in written)]))
+
+
+def write_results(steps: Sequence[Step]) -> str:
+    return "\n".join(f"<tool_response>\n{inert(step.text)}\n</tool_response>" for step in steps)
+
+
+def inert(text: str) -> str:
+    """Keep data from closing its tag, or from starting a turn with a token such as <|im_end|>."""
+    return _OUR_TAGS.sub("&lt;", text) if "<" in text else text

@@ -1,0 +1,69 @@
+"""The `native` protocol: OpenAI function calling."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from deskhand.core.messages import AssistantMessage, ToolCall, ToolRound, UserMessage
+from deskhand.core.model import Prompt
+from deskhand.models.endpoint import Endpoint
+from deskhand.models.protocols import markup, prompts
+from deskhand.models.protocols.calls import finished_calls, read_call
+from deskhand.models.protocols.draft import Draft, without_thinking
+from deskhand.models.request import Request, WireMessage
+
+_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
+
+
+async def reply(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) -> AssistantMessage:
+    request = Request(
+        prompts.chat(prompts.system_text(prompt), _history(prompt, endpoint), prompt.note),
+        tools=[offer.tool.schema for offer in prompt.offers],
+        forbid_calls=prompt.answer_now,
+        stream=prompt.stream,
+    )
+    completion = await complete(request, lambda: Draft(until=(markup.OPEN,)))
+    text = without_thinking(completion.text)
+    calls = [read_call(raw.name, raw.arguments, raw.id, raw.extra) for raw in completion.calls]
+    if not calls:
+        rounds = (message for message in prompt.history if isinstance(message, ToolRound))
+        seen = (step.text for round_ in rounds for step in round_.steps)
+        text, calls = markup.split_calls(text, {o.tool.name for o in prompt.offers}, seen)
+    return AssistantMessage(
+        text,
+        finished_calls(calls, cut_off=completion.cut_off),
+        completion.extra,
+        calls_in_text=bool(calls and not completion.calls),
+        cut_off=completion.cut_off,
+    )
+
+
+def _history(prompt: Prompt, endpoint: Endpoint) -> Iterator[WireMessage]:
+    reminder = ""
+    for message in prompt.history:
+        if isinstance(message, UserMessage):
+            reminder = prompts.language_reminder(message.text, endpoint)
+            yield prompts.user(message.text + reminder)
+        elif isinstance(message, AssistantMessage):
+            yield {**message.extra, **prompts.assistant(message.text)}
+        elif message.reply.calls_in_text:
+            written = markup.write_calls(message.reply.text, message.reply.calls)
+            yield {**message.reply.extra, **prompts.assistant(written)}
+            yield prompts.user(markup.write_results(message.steps), reminder)
+        else:
+            yield {
+                **message.reply.extra,
+                **prompts.assistant(message.reply.text),
+                "tool_calls": [_wire_call(call) for call in message.reply.calls],
+            }
+            for call, step in zip(message.reply.calls, message.steps, strict=True):
+                yield {"role": "tool", "tool_call_id": call.id, "content": markup.inert(step.text)}
+
+
+def _wire_call(call: ToolCall) -> dict[str, object]:
+    function = {
+        # Servers check the names in a history too, and a model can invent any.
+        "name": _NOT_IN_A_NAME.sub("_", call.name)[:64] or "unnamed",
+        "arguments": json.dumps(call.arguments, ensure_ascii=False),
+    }
+    return {**call.extra, "id": call.id, "type": "function", "function": function}

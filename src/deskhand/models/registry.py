@@ -1,0 +1,120 @@
+"""Turns a model's name into an `Endpoint`, from `registry.toml` and the user's config."""
+
+import difflib
+import functools
+import os
+import tomllib
+from importlib import resources
+from typing import Any
+
+from deskhand.core.errors import SetupError
+from deskhand.core.http import checked_url
+from deskhand.core.settings import Settings
+from deskhand.core.usage import Price
+from deskhand.models import local
+from deskhand.models.endpoint import Endpoint
+
+# A cold model on two cores can read a long prompt for many minutes before its first token.
+_LOCAL_TIMEOUT = 1800
+
+
+@functools.cache
+def _registry() -> dict[str, dict[str, dict[str, Any]]]:
+    return tomllib.loads(resources.files(__package__).joinpath("registry.toml").read_text("utf-8"))
+
+
+def key_variables() -> dict[str, str]:
+    """The hosted providers' key variables by provider, in order of preference."""
+    providers = _registry()["providers"]
+    return {name: entry["api_key_env"] for name, entry in providers.items() if "default" in entry}
+
+
+def model_names(settings: Settings) -> list[str]:
+    """Every model that can be listed: local, hosted, local servers, then the user's."""
+    servers = [name for name in _registry()["providers"] if name not in key_variables()]
+    names = [*local.CATALOG, *_registry()["models"], *servers, *settings.models]
+    return list(dict.fromkeys(names))
+
+
+def is_known(name: str, settings: Settings) -> bool:
+    return name in settings.models or local.is_local(name) or bool(_built_in(name))
+
+
+def look_up(name: str, settings: Settings, base_url: str | None = None) -> Endpoint:
+    """The endpoint for a name, without its key."""
+    built_in = _built_in(name)
+    entry = settings.models.get(name) or settings.models.get(built_in.get("id", ""))
+    custom = entry.model_dump(exclude_none=True) if entry else {}
+    model_id = custom.get("id", name)
+    base_url = base_url or custom.get("base_url")
+
+    if "provider" in custom:
+        built_in = _built_in(f"{custom['provider']}/{model_id}")
+        if not built_in:
+            providers = ", ".join(_registry()["providers"])
+            raise SetupError(f"The provider of the model {name} must be one of: {providers}.")
+    elif not base_url and local.is_local(model_id):
+        built_in = local_fields(local.spec_for(model_id)) | {"id": model_id}
+    elif not base_url and not built_in:
+        built_in = _built_in(model_id)
+        custom.pop("id", None)
+        if not built_in:
+            raise SetupError(_unknown(name, settings))
+    elif base_url and "/" in name:
+        # Gateways have names such as qwen/qwen3-32b. The key of that provider isn't theirs.
+        built_in = {}
+
+    fields = {"id": model_id} | built_in | custom
+    if base_url:
+        fields["base_url"] = checked_url(base_url, "The model's base URL (--base-url)")
+    if isinstance(fields.get("price"), dict):
+        fields["price"] = Price(**fields["price"])
+    return Endpoint(**fields)
+
+
+def local_fields(spec: local.LocalSpec) -> dict[str, Any]:
+    return {
+        "provider": "local",
+        "protocol": spec.protocol,
+        "context_tokens": spec.context_tokens,
+        "max_tokens": spec.max_tokens,
+        "extra_body": spec.extra_body,
+        "temperature": 0,
+        "timeout": _LOCAL_TIMEOUT,
+        "price": Price(0, 0),
+        "constraints": "grammar",
+        "parallel_tool_calls": True,
+        "small": True,
+    }
+
+
+def _built_in(name: str) -> dict[str, Any]:
+    """The fields for `MODEL`, `PROVIDER` or `PROVIDER/MODEL`, or none."""
+    providers, models = _registry()["providers"], _registry()["models"]
+    provider, _, model_id = name.partition("/")
+    if name.lower() in models:
+        provider, model_id = models[name.lower()]["provider"], name.lower()
+    provider = provider.lower()
+    if provider not in providers:
+        return {}
+    fields = {**providers[provider], "provider": provider}
+    default = fields.pop("default", "")
+    fields["id"] = model_id or default
+    if models.get(fields["id"], {}).get("provider") == provider:
+        fields |= models[fields["id"]]
+    setting = Endpoint(provider=provider).url_setting
+    if address := os.environ.get(setting):
+        fields["base_url"] = checked_url(address, setting)
+    return fields
+
+
+def _unknown(name: str, settings: Settings) -> str:
+    if name in settings.models:
+        return f"The model {name} in config.toml needs a base_url or a provider."
+    names = ["local", *_registry()["providers"], *model_names(settings)]
+    nearest = difflib.get_close_matches(name.lower(), names, n=1)
+    guess = f" Did you mean {nearest[0]}?" if nearest else ""
+    return (
+        f"There is no model named {name!r}.{guess} `deskhand models` lists the names; "
+        "for any other OpenAI-compatible server, give its address with --base-url."
+    )

@@ -1,0 +1,58 @@
+"""What a protocol asks of a server, and its chat-completions form."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from deskhand.models.endpoint import Endpoint
+
+WireMessage = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One completion.
+
+    Attributes:
+        json_schema: The shape that the reply must have.
+        grammar: The same in GBNF. Only for an endpoint whose `constraints` is `grammar`.
+    """
+
+    messages: Sequence[WireMessage]
+    tools: Sequence[dict[str, Any]] = ()
+    forbid_calls: bool = False
+    stop: Sequence[str] = ()
+    json_schema: dict[str, Any] | None = None
+    grammar: str | None = None
+    stream: bool = False
+
+    def encode(self, endpoint: Endpoint) -> bytes:
+        body: dict[str, Any] = {"model": endpoint.id, "messages": self.messages}
+        if self.tools:
+            body["tools"] = self.tools
+            if self.forbid_calls:
+                body["tool_choice"] = "none"
+            if endpoint.parallel_tool_calls:
+                body["parallel_tool_calls"] = True
+        if self.stop and endpoint.takes_stop:
+            body["stop"] = self.stop
+        if self.stream:
+            body |= {"stream": True, "stream_options": {"include_usage": True}}
+        if endpoint.temperature is not None:
+            body["temperature"] = endpoint.temperature
+        if endpoint.max_tokens is not None:
+            body[endpoint.max_tokens_field] = endpoint.max_tokens
+        body |= self._constraint(endpoint)
+        body |= endpoint.extra_body
+        return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+    def _constraint(self, endpoint: Endpoint) -> dict[str, Any]:
+        if self.grammar:
+            return {"grammar": self.grammar}
+        if not self.json_schema:
+            return {}
+        if endpoint.constraints == "json_object":
+            return {"response_format": {"type": "json_object"}}
+        shape = {"name": "reply", "schema": self.json_schema}
+        return {"response_format": {"type": "json_schema", "json_schema": shape}}

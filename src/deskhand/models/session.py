@@ -1,0 +1,124 @@
+"""One run's use of a model: its protocol, its retries and its bill."""
+
+import asyncio
+import dataclasses
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from deskhand.core import jsontext
+from deskhand.core.events import DraftWithdrawn, Event, Notice, ReasoningDelta, TextDelta
+from deskhand.core.messages import AssistantMessage
+from deskhand.core.model import Emit, Prompt
+from deskhand.core.threads import in_thread
+from deskhand.core.usage import Usage, estimate_tokens
+from deskhand.models import local, registry
+from deskhand.models.completion import Completion
+from deskhand.models.endpoint import Endpoint
+from deskhand.models.pricing import cost_of
+from deskhand.models.protocols import PROTOCOLS
+from deskhand.models.protocols.draft import Draft
+from deskhand.models.request import Request
+from deskhand.models.retries import with_retries
+from deskhand.models.transport import Transport
+
+
+class HttpSession:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self.usage = Usage()
+        self.cost: float | None = 0.0
+        self._transport: Transport | None = None
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.endpoint.prompt_tokens
+
+    async def start(self, emit: Emit) -> None:
+        self._transport = Transport(self.endpoint)
+        if not self.endpoint.id:
+            only = await with_retries(self._transport.only_model, lambda why: emit(Notice(why)))
+            self.endpoint = dataclasses.replace(self.endpoint, id=only)
+
+    async def reply(self, prompt: Prompt, emit: Emit) -> AssistantMessage:
+        async def complete(request: Request, new_draft: Callable[[], Draft]) -> Completion:
+            return await self._complete(request, new_draft, emit)
+
+        return await PROTOCOLS[self.endpoint.protocol](prompt, self.endpoint, complete)
+
+    async def close(self) -> None:
+        if self._transport is not None:
+            await self._transport.close()
+
+    async def _complete(
+        self, request: Request, new_draft: Callable[[], Draft], emit: Emit
+    ) -> Completion:
+        body, draft = request.encode(self.endpoint), new_draft()
+
+        def on_piece(text: str, reasoning: str) -> None:
+            if not request.stream:
+                return
+            shown, thought = draft.feed(text)
+            if reasoning or thought:
+                emit(ReasoningDelta(reasoning + thought))
+            if shown:
+                emit(TextDelta(shown))
+
+        def on_retry(why: str) -> None:
+            nonlocal draft
+            if draft.has_shown:
+                emit(DraftWithdrawn())
+            draft = new_draft()
+            emit(Notice(why))
+
+        transport = self._transport
+        assert transport is not None, "start() comes first"
+        completion = await with_retries(lambda: transport.complete(body, on_piece), on_retry)
+        usage = completion.usage or _estimate(body, completion)
+        cost = cost_of(usage, self.endpoint)
+        self.usage += usage
+        self.cost = None if cost is None or self.cost is None else self.cost + cost
+        return completion
+
+
+class LocalSession(HttpSession):
+    def __init__(self, endpoint: Endpoint, overrides: Mapping[str, Any]) -> None:
+        super().__init__(endpoint)
+        self._overrides = overrides
+
+    async def start(self, emit: Emit) -> None:
+        loop, cancelled = asyncio.get_running_loop(), threading.Event()
+
+        def report(event: Event) -> None:
+            if not cancelled.is_set():
+                loop.call_soon_threadsafe(emit, event)
+
+        try:
+            server = await in_thread(
+                lambda: local.start(
+                    self.endpoint.id,
+                    context_tokens=self._overrides.get("context_tokens"),
+                    report=report,
+                    cancelled=cancelled,
+                )
+            )
+        except asyncio.CancelledError:
+            cancelled.set()
+            raise
+        fields = {
+            **registry.local_fields(server.spec),
+            **self._overrides,
+            "id": server.spec.name,
+            "base_url": server.base_url,
+            "api_key": server.api_key,
+            "context_tokens": server.context_tokens,
+            "extra_body": {**server.spec.extra_body, **self._overrides.get("extra_body", {})},
+        }
+        self.endpoint = Endpoint(**fields)
+        await super().start(emit)
+
+
+def _estimate(body: bytes, completion: Completion) -> Usage:
+    """For a server that reports no usage, so that the limits still hold."""
+    written = jsontext.dumps([completion.text, completion.extra, completion.calls])
+    return Usage(estimate_tokens(body.decode()), estimate_tokens(written), requests=1)

@@ -1,0 +1,39 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from deskhand.core import secrets
+from deskhand.models import retries
+from tests.model_server import ModelServer
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated_settings(monkeypatch, tmp_path_factory, request):
+    """No test sees the developer's keys, config, `.env` or models."""
+    for name in list(os.environ):
+        if name.endswith("_API_KEY") or (name.startswith("DESKHAND_") and "TEST" not in name):
+            monkeypatch.delenv(name)
+    folder = tmp_path_factory.mktemp("user")
+    monkeypatch.setenv("DESKHAND_HOME", str(folder / "home"))
+    if not request.node.get_closest_marker("real_model"):
+        monkeypatch.setenv("DESKHAND_MODEL_CACHE", str(folder / "models"))
+        monkeypatch.setenv("HF_ENDPOINT", "http://127.0.0.1:1")
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(secrets, "_known", frozenset())
+    monkeypatch.setattr(retries, "FIRST_WAIT", 0.01)
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as running:
+        yield running
