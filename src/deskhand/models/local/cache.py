@@ -18,6 +18,11 @@ def model_file(spec: LocalSpec, folder: Path) -> Path:
     return spec.path or folder / f"{spec.name}.gguf"
 
 
+def work_folder(model: Path) -> Path:
+    """Holds a model's partial downloads and conversion."""
+    return model.with_suffix(".unfinished")
+
+
 def cached_path(spec: LocalSpec) -> Path | None:
     """The model's file, if it can start with no download."""
     path = model_file(spec, cache_folder())

@@ -138,6 +138,8 @@ def _environment() -> dict[str, str]:
     current = os.path.realpath(os.curdir)
     folders = [f for f in sys.path if Path(f).is_absolute() and os.path.realpath(f) != current]
     return {
+        # OpenMP's threads spin while they wait, which is ten times slower once cores are shared.
+        "OMP_WAIT_POLICY": "PASSIVE",
         **os.environ,
         "PYTHONPATH": os.pathsep.join([*folders, str(_HERE.parents[2])]),
         "HF_HUB_DISABLE_TELEMETRY": "1",

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import os
+import shutil
 import threading
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
@@ -12,7 +13,7 @@ from secrets import token_urlsafe
 from deskhand.core import secrets
 from deskhand.core.errors import SetupError
 from deskhand.core.events import Notice, Progress
-from deskhand.models.local.cache import cache_folder, cached_path, model_file
+from deskhand.models.local.cache import cache_folder, cached_path, model_file, work_folder
 from deskhand.models.local.catalog import CATALOG, LocalSpec
 from deskhand.models.local.child import POLL_SECONDS, Child, ChildDied, Report, check_cancelled
 from deskhand.models.local.failures import explain_failed_fetch, explain_failed_load
@@ -59,6 +60,9 @@ def start(
     if not spec.path and not cached_path(spec):
         spec = _fetch(list(CATALOG.values()) if name == BEST else [spec], report, cancelled)
     path, context = model_file(spec, cache_folder()), context_tokens or spec.context_tokens
+    if not spec.path:
+        # Done at every start, since a kill may come between finishing the file and tidying up.
+        shutil.rmtree(work_folder(path), ignore_errors=True)
     place = _places.setdefault((path, context), _Place())
     with _holding(place.lock, cancelled):
         if place.server and not place.server.alive():

@@ -15,7 +15,7 @@ from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
 
 from deskhand.core.errors import SetupError
 from deskhand.core.secrets import one_line
-from deskhand.models.local.cache import model_file, publish
+from deskhand.models.local.cache import model_file, publish, work_folder
 from deskhand.models.local.catalog import LocalSpec
 from deskhand.models.local.convert import convert
 from deskhand.models.local.jobs import hub
@@ -96,7 +96,7 @@ def _install_once(link: Link, offer: _Offer, folder: Path) -> None:
 
 
 def _install(link: Link, offer: _Offer, path: Path) -> None:
-    work = path.with_suffix(".unfinished")
+    work = work_folder(path)
     work.mkdir(exist_ok=True)
     converted = work / "converted.part"
     converted.unlink(missing_ok=True)
@@ -108,7 +108,6 @@ def _install(link: Link, offer: _Offer, path: Path) -> None:
         on_tensor = partial(link.progress, f"Converting {offer.spec.title}", unit="tensors")
         convert(sources, converted, offer.spec, on_tensor)
     publish(converted if offer.needs_conversion else offer.files[0].partial(work), path)
-    shutil.rmtree(work, ignore_errors=True)
 
 
 def _announce(link: Link, offer: _Offer, work: Path) -> None:

@@ -95,7 +95,7 @@ def _append(file: HubFile, partial: Path, held: int, on_bytes: Callable[[int], N
     with get_session().stream("GET", file.url, headers=headers, timeout=timeout) as response:
         hf_raise_for_status(response)
         resumed = response.status_code == HTTPStatus.PARTIAL_CONTENT
-        with partial.open("rb+", buffering=0) as out:
+        with partial.open("rb+") as out:
             out.seek(held if resumed else 0)
             for chunk in response.iter_bytes():
                 out.write(chunk)
