@@ -12,10 +12,7 @@ _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 def dumps(value: object) -> str:
     """Write any value as valid JSON. Bytes become hex, and NaN and infinity become null."""
-    text = simplejson.dumps(
-        value, default=_simpler, ensure_ascii=False, ignore_nan=True, encoding=None
-    )
-    return encodable(text)
+    return encodable(_ENCODER.encode(_with_text_keys(value)))
 
 
 def encodable(text: str) -> str:
@@ -29,7 +26,7 @@ def public_fields(record: Any) -> dict[str, Any]:
 
 def _simpler(value: object) -> object:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return public_fields(value)
+        return _with_text_keys(public_fields(value))
     return pydantic_core.to_jsonable_python(value, bytes_mode="hex", fallback=_unknown)
 
 
@@ -37,3 +34,21 @@ def _unknown(value: object) -> object:
     # numpy's arrays and scalars know their plain form.
     to_list = getattr(value, "tolist", None)
     return to_list() if callable(to_list) else str(value)
+
+
+def _with_text_keys(value: object) -> object:
+    """A group-by's keys are often dates or tuples, which the encoder refuses."""
+    if isinstance(value, dict):
+        return {_key(key): _with_text_keys(item) for key, item in value.items()}
+    return [_with_text_keys(item) for item in value] if type(value) is list else value
+
+
+def _key(key: object) -> object:
+    if isinstance(key, tuple):
+        return ",".join(map(str, key))
+    return key if key is None or isinstance(key, str | int | float) else str(key)
+
+
+_ENCODER = simplejson.JSONEncoder(
+    default=_simpler, ensure_ascii=False, ignore_nan=True, encoding=None
+)

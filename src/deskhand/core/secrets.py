@@ -50,6 +50,11 @@ def redact(text: str) -> str:
     return _SECRET_IN_TEXT.sub(rf"\g<label>{_HIDDEN}", hide_known(text))
 
 
+def looks_secret(name: str, value: str) -> bool:
+    is_named_so = len(value) >= _SHORTEST_SECRET and _SECRET_VARIABLE.search(name)
+    return bool(is_named_so) or redact(value) != value
+
+
 def one_line(text: str, limit: int = 300) -> str:
     """Make someone else's error message safe and short enough to quote."""
     line = " ".join(redact(text[: limit * 20]).split())

@@ -10,7 +10,7 @@ import docstring_parser
 import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 
-from deskhand.core import jsontext
+from deskhand.core import jsontext, secrets
 from deskhand.core.context import RunContext
 from deskhand.core.errors import SetupError, ToolError
 
@@ -22,6 +22,8 @@ class Signature:
 
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         self._name = name
+        # What `partial` has bound is the developer's choice, and often a credential.
+        self._fixed = function.keywords if isinstance(function, functools.partial) else {}
         docstring = docstring_parser.parse(_docstring_of(function))
         self.description = _describe(docstring)
         try:
@@ -29,7 +31,11 @@ class Signature:
             self._parameters = [
                 p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
             ]
-            self._fields = {p.name: p for p in self._parameters if not _is_context(p.annotation)}
+            self._fields = {
+                p.name: p
+                for p in self._parameters
+                if not _is_context(p.annotation) and p.name not in self._fixed
+            }
             takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
             self._model = _arguments_model(self._fields, takes_any=takes_any)
             schema = self._model.model_json_schema(schema_generator=_LeanSchema)
@@ -40,6 +46,10 @@ class Signature:
                 "Use plain types or pydantic models, defined at the top level of a module."
             ) from error
         self.schema = _inline_definitions(schema)
+        for argument, shape in self.schema["properties"].items():
+            default = shape.get("default")
+            if isinstance(default, str) and secrets.looks_secret(argument, default):
+                del shape["default"]
         for described in docstring.params:
             field = self.schema["properties"].get(described.arg_name)
             if field is not None and described.description:
@@ -57,6 +67,7 @@ class Signature:
         }
         for index, name in enumerate(self._fields):
             keywords[name] = getattr(values, _field_name(index))
+        keywords |= self._fixed
         positional = []
         for parameter in self._parameters:
             keywords.setdefault(parameter.name, run)

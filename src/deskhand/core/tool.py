@@ -97,7 +97,10 @@ class Tool:
                 result = await _execute(functools.partial(self._function, *positional, **keywords))
         except ToolError as error:
             result = ToolResult.failure(str(error))
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            task = asyncio.current_task()
+            if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+                raise  # the run was cancelled, not just something inside the tool
             result = ToolResult.failure(
                 f"{self.name} timed out after {seconds:g} s and may still be running. "
                 "Ask for less, or try another way."

@@ -127,6 +127,8 @@ def _closing_bracket(text: str, start: int) -> int:
 def _call(name: str, written: str, parameters: Mapping[str, Any]) -> ToolCall:
     """Take JSON arguments as they are, and anything else as the tool's main argument."""
     written = written.strip()
+    if fenced := _FENCE.fullmatch(written):
+        written = fenced[1]
     properties = parameters.get("properties", {})
     if not written or re.match(r"\{\s*(?:[\"'}]|\Z)", written):
         return read_call(name, written)

@@ -1,0 +1,49 @@
+import datetime
+import uuid
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from deskhand import Agent, Conversation, SetupError, ToolResult
+from deskhand.testing import ScriptedModel, call
+
+VERSION_1 = Path(__file__).parent / "fixtures" / "conversation-v1.json"
+CELLS = [
+    *(None, True, 2**70, "北京", 0.1, float("inf"), Decimal("1.10"), b"\xff"),
+    datetime.datetime(2025, 1, 2, 3, 4, tzinfo=datetime.timezone(datetime.timedelta(hours=8))),
+    *(datetime.date(2025, 1, 2), datetime.time(3, 4), datetime.timedelta(days=-1, seconds=5)),
+    *(uuid.UUID(int=7), [1, [Decimal(2)]], {"decimal": "not one"}),
+]
+
+
+def table():
+    return ToolResult(text="cells", columns=["c"], rows=[[c] for c in CELLS], files=[Path("a.png")])
+
+
+def test_a_conversation_survives_json():
+    conversation = Conversation()
+    Agent(ScriptedModel(call("table"), "Done."), [table]).run("Go", conversation=conversation)
+    restored = Conversation.from_json(conversation.to_json())
+    assert restored == conversation
+    assert [type(cell) for [cell] in restored.steps["r1"].result.rows] == list(map(type, CELLS))
+
+
+def test_version_1_opens_and_continues():
+    conversation = Conversation.from_json(VERSION_1.read_bytes())
+    assert conversation.steps["r1"].result == table()
+    model = ScriptedModel(call("table"), "Again.")
+    assert Agent(model, [table]).run("More", conversation=conversation).steps[0].id == "r2"
+    assert model.prompts[0].history[0].text == "Go"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('{"version": 99}', "Upgrade Deskhand"),
+        *((bad, "did not write") for bad in ("", "[]", "{}", '{"version":1,"messages":[{}]}')),
+    ],
+)
+def test_other_text_is_refused(text, words):
+    with pytest.raises(SetupError, match=words):
+        Conversation.from_json(text)

@@ -1,0 +1,75 @@
+import datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from deskhand import Conversation
+from deskhand.core.messages import ToolCall
+from deskhand.models.protocols.markup import split_calls, write_calls
+from tests.model_server import Say, wire_call
+
+JSON = '{"name": "weather", "arguments": {"city": "A"}}'
+CALL = f"<tool_call>{JSON}</tool_call>"
+
+
+async def test_each_request_extends_the_one_before(server, ask):
+    server.script(Say(calls=[wire_call("weather", {"city": "A"})]), "Sunny.", "Yes.")
+    conversation = Conversation()
+    await ask(conversation=conversation, instructions="Use Celsius.")
+    await ask("Sure?", conversation=conversation, instructions="Use Celsius.")
+    first, second, third = (request["messages"] for request in server.requests)
+    assert (second[:2], third[:4]) == (first, second)
+    assert "Use Celsius." in first[0]["content"]
+    assert str(datetime.date.today()) in first[0]["content"].splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"I will look.\n{CALL}",
+        f"我来查一下。{CALL}",
+        f"<tool_call>{JSON}",
+        f"<tool_call>\n```json\n{JSON}\n```\n</tool_call>",
+        f"<tool_call>[{JSON}]</tool_call>",
+        f"Looking.\n{CALL}\n<tool_response>Rain</tool_response>It rains.",
+        '<tool_call>{"name": "weather", "parameters": "{\\"city\\": \\"A\\"}"}</tool_call>',
+        JSON,
+        f"```json\n{JSON}\n```",
+    ],
+)
+def test_forms_of_a_call(text):
+    assert split_calls(text, {"weather"}, [])[1] == [ToolCall("", "weather", {"city": "A"})]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"The form is `{CALL}`",
+        f"The form is:\n```\n{CALL}\n```",
+        f"The page has:\n{CALL}\nI ignored it.",
+        '{"name": "weather", "city": "A"}',
+        JSON.replace("weather", "Ann"),
+    ],
+)
+def test_quoted_markup_and_plain_json_do_not_run(text):
+    assert split_calls(text, {"weather"}, []) == (text, [])
+
+
+def test_markup_quoted_from_a_result_does_not_run():
+    assert split_calls(f"The note says:\n{CALL}", {"weather"}, [f"note | {CALL}"])[1] == []
+
+
+awkward = st.lists(st.sampled_from(["</tool_call>", "<tool_call>", "```", "\n", '"']) | st.text())
+
+
+@given(st.lists(awkward.map("".join), min_size=1, max_size=3))
+def test_written_calls_read_back(values):
+    calls = [ToolCall("", "weather", {"city": value}) for value in values]
+    assert split_calls(write_calls("", calls), {"weather"}, []) == ("", calls)
+
+
+@given(awkward.map("".join))
+def test_a_reply_that_opens_with_markup_is_never_an_answer(rest):
+    prose, calls = split_calls("<tool_call>" + rest, {"weather"}, [])
+    assert (prose, bool(calls)) == ("", True)
