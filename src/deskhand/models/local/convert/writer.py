@@ -75,7 +75,7 @@ def convert(
     architecture = _ARCHITECTURES.get(config["model_type"])
     if architecture is None or config.get("rope_scaling"):
         raise SetupError(
-            f"Can't convert the architecture of {spec.title}. Give the path of a .gguf file instead."
+            f"Can't convert {spec.title}'s architecture. Give the path of a .gguf file instead."
         )
     tensors = _plan(sources, config, architecture)
     on_tensor(0, len(tensors))

@@ -122,7 +122,7 @@ def _announce(link: Link, offer: _Offer, work: Path) -> None:
             f"which has {_size(free)} free. Free some space, or {_OTHER_DISK}."
         )
     amount = _size(total) if missing == total else f"{_size(missing)} left of {_size(total)}"
-    then = f" It is then converted, and about {_size(output)} is kept." if output else ""
+    then = f" It is then converted, and up to {_size(output)} is kept." if output else ""
     link.notice(f"Downloading {offer.spec.title} ({amount}) to {work.parent}, once.{then}")
 
 

@@ -1,32 +1,31 @@
 """The job that runs llama.cpp's OpenAI-compatible server until the parent ends."""
 
-import json
 import threading
-import urllib.request
 from pathlib import Path
 from typing import Any
 
 import xllamacpp  # type: ignore[import-untyped]
 
+from deskhand.models.local.jobs import header, template
 from deskhand.models.local.jobs.link import Link, run
-from deskhand.models.local.jobs.template import mended_template
 
 _MIB = 2**20
 _PROMPT_CACHE_MIB = 2048
+_CPU_BATCH_TOKENS = 128
 
 
 def serve(link: Link, path: str, name: str, context: int, key: str) -> None:
     params = xllamacpp.CommonParams()
     params.model.path = path
     params.model_alias = {name}
-    params.n_ctx = context
-    if template := mended_template(Path(path)):
-        params.chat_template = template
+    # llama.cpp would reserve memory for more than it then lets a request use.
+    params.n_ctx = n_ctx = min(context, header.trained_context(Path(path)) or context)
+    if mended := template.mend(header.chat_template(Path(path))):
+        params.chat_template = mended
     _keep_private(params, key)
     _tune(params)
     server = xllamacpp.Server(params)
-    address = server.listening_address
-    link.result(address=address, context=min(context, _real_context(address, key)))
+    link.result(address=server.listening_address, context=n_ctx)
     threading.Event().wait()
 
 
@@ -40,16 +39,18 @@ def _keep_private(params: Any, key: str) -> None:
 
 
 def _tune(params: Any) -> None:
-    # By default llama.cpp puts on a GPU as many layers as fit.
-    memory = min(device["memory_total"] for device in xllamacpp.get_device_info())
+    """llama.cpp itself picks the threads, and puts as many layers on a GPU as fit."""
+    devices = {device["type"]: device for device in xllamacpp.get_device_info()}
+    kinds = xllamacpp.ggml_backend_dev_type
+    memory = devices[kinds.GGML_BACKEND_DEVICE_TYPE_CPU]["memory_total"]
     params.cache_ram_mib = min(_PROMPT_CACHE_MIB, memory // _MIB // 8)
-
-
-def _real_context(address: str, key: str) -> int:
-    request = urllib.request.Request(f"{address}/props", headers={"Authorization": f"Bearer {key}"})
-    without_proxies = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with without_proxies.open(request) as response:
-        return int(json.load(response)["default_generation_settings"]["n_ctx"])
+    # Otherwise a prompt that starts like the last one overwrites it without saving it.
+    params.slot_prompt_similarity = 0.0
+    if not any(kind.name.endswith("GPU") for kind in devices):
+        # Weights are rearranged for the CPU, so a mapped file would be a second copy.
+        params.load_mode = xllamacpp.llama_load_mode.LLAMA_LOAD_MODE_NONE
+        # A client's hanging up is noticed only between batches.
+        params.n_batch = params.n_ubatch = _CPU_BATCH_TOKENS
 
 
 if __name__ == "__main__":
