@@ -1,0 +1,48 @@
+"""What every engine provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar, TypeVar
+
+from deskhand.tools.database.catalog import Table
+from deskhand.tools.database.dialect import Dialect
+from deskhand.tools.database.stop import Stop
+
+T = TypeVar("T")
+
+#: Takes a result's column names and its rows, which stream, and reads as many as it needs.
+Reader = Callable[[list[str], Iterable[Sequence[Any]]], T]
+
+
+class Engine(ABC):
+    """One source, and the second layer: it stays read-only and within `allowed` with no guard.
+
+    Methods block, are called from many threads at once, and raise ToolError, or TimeoutError
+    once `stop` is due.
+    """
+
+    dialect: ClassVar[Dialect]
+
+    def __init__(self, name: str, tables: Iterable[str] | None) -> None:
+        self.name = name
+        #: The folded names of the tables that may be read. None allows all.
+        self.allowed = None if tables is None else frozenset(map(self.dialect.fold, tables))
+
+    def allows(self, table: str) -> bool:
+        return self.allowed is None or self.dialect.fold(table) in self.allowed
+
+    @abstractmethod
+    def tables(self, stop: Stop) -> tuple[Table, ...]:
+        """The allowed tables as they are now, with no key that points to any other."""
+
+    @abstractmethod
+    def compile(self, sql: str, parameters: Sequence[Any], stop: Stop) -> None:
+        """Raise the engine's own error for a faulty query, without running it."""
+
+    @abstractmethod
+    def query(self, sql: str, parameters: Sequence[Any], stop: Stop, read: Reader[T]) -> T:
+        """Run a query and return what `read` makes of it."""
+
+
+#: Opens a source, given the allow-list.
+EngineFactory = Callable[[Sequence[str] | None], Engine]

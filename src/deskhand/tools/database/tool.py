@@ -1,0 +1,196 @@
+"""`Database`: the tool that joins the guard, an engine and the preview."""
+
+import asyncio
+import copy
+import functools
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from deskhand.core.errors import SetupError, ToolError
+from deskhand.core.guidance import Briefing, Guide
+from deskhand.core.results import ToolResult
+from deskhand.core.threads import in_thread
+from deskhand.core.tool import Tool
+from deskhand.tools.database import briefing, guard, hints
+from deskhand.tools.database.engines import open_engine
+from deskhand.tools.database.engines.base import EngineFactory
+from deskhand.tools.database.errors import UnknownName, UnknownTable, Unreadable
+from deskhand.tools.database.preview import preview
+from deskhand.tools.database.source import Source
+from deskhand.tools.database.stop import Stop
+
+
+@dataclass(frozen=True, slots=True)
+class SourceInfo:
+    name: str
+    engine: str
+    tables: tuple[str, ...]
+
+
+class Database(Tool):
+    """Read-only SQL on one or more databases.
+
+    Args:
+        sources: Paths of SQLite files, or sqlite:/// URLs.
+        tables: The only tables and views that the model may see and read. None allows all.
+        max_rows: The most rows that one query returns.
+        timeout: Seconds until a query is interrupted.
+        notes: Your own definitions and advice, sent with the schema.
+        samples: Whether the schema shows sample values and date formats.
+    """
+
+    name = "database_query"
+    guide = Guide(
+        argument="sql",
+        language="sql",
+        starts=("SELECT", "WITH"),
+        instructions=(
+            "Write one SQL query that answers the request. Use only the tables and columns shown, "
+            "and spell values as they are stored. Count, add up and rank in SQL."
+        ),
+        requests=("How many invoices were paid last month?", "列出上海的所有供应商"),
+    )
+
+    def __init__(
+        self,
+        *sources: str | os.PathLike[str] | EngineFactory,
+        tables: Iterable[str] | None = None,
+        max_rows: int = 50,
+        timeout: float = 30,
+        notes: str | None = None,
+        samples: bool = True,
+    ) -> None:
+        if not sources:
+            raise SetupError("Database needs a source. Give the path of an SQLite file.")
+        if not isinstance(max_rows, int) or max_rows < 1:
+            raise SetupError(f"max_rows is {max_rows!r}. Give a whole number, 1 or more.")
+        if not isinstance(timeout, int | float) or not timeout > 0:
+            raise SetupError(f"timeout is {timeout!r}. Give a number of seconds above 0.")
+        allowed = None if tables is None else [tables] if isinstance(tables, str) else list(tables)
+        if allowed == []:
+            raise SetupError("`tables` is empty. Name the tables to allow, or leave it out.")
+        self.timeout = self._seconds = timeout
+        self._max_rows = max_rows
+        self._notes = (notes or "").strip()
+        self._samples = samples
+        self._sources = _open(sources, allowed)
+        _require_tables(self._sources, allowed or [])
+
+    @functools.cached_property
+    def schema(self) -> dict[str, Any]:
+        schema = copy.deepcopy(super().schema)
+        arguments = schema["function"]["parameters"]["properties"]
+        for argument in arguments.values():
+            argument.pop("default", None)
+        if len(self._sources) == 1:
+            del arguments["source"]
+        else:
+            arguments["source"]["enum"] = [source.name for source in self._sources]
+        return schema
+
+    def sources(self) -> list[SourceInfo]:
+        """Each source's name, engine and allowed tables. This may block."""
+        return [
+            SourceInfo(source.name, source.dialect.title, tuple(t.name for t in source.tables()))
+            for source in self._sources
+        ]
+
+    def brief(self, question: str, max_tokens: int) -> Briefing:
+        return briefing.brief(self._sources, self._notes, self._samples, max_tokens)
+
+    def deadline(self, default: float) -> None:
+        """None, since `run` keeps the time itself and knows that the query has stopped."""
+
+    async def run(self, sql: str, parameters: Sequence[Any] = (), source: str = "") -> ToolResult:
+        """Run a read-only SQL query and return its rows. Use it for questions about the data.
+
+        Args:
+            sql: One SELECT statement.
+            parameters: Values for ? placeholders, if any.
+            source: Which database to query.
+        """
+        stop = Stop(self._seconds)
+        try:
+            async with asyncio.timeout(self._seconds):
+                return await in_thread(lambda: self._answer(sql, parameters, source, stop))
+        except TimeoutError:
+            raise ToolError(
+                f"The query timed out after {self._seconds:g} s and was stopped. "
+                "Check its joins and recursion, or filter to fewer rows."
+            ) from None
+        finally:
+            stop.trigger()
+
+    def _answer(self, sql: str, parameters: Sequence[Any], name: str, stop: Stop) -> ToolResult:
+        sql = guard.unwrap(sql)
+        source = self._named(name) if name else self._inferred(sql)
+        read: set[str] = set()
+        try:
+            try:
+                read = guard.check(sql, source.dialect, source.engine.allowed)
+            except Unreadable:
+                source.engine.compile(sql, parameters, stop)  # its own error says more
+                raise
+            reader = functools.partial(preview, max_rows=self._max_rows)
+            return source.engine.query(sql, parameters, stop, reader)
+        except UnknownName as error:
+            advice = hints.advice(error, sql, read, source.tables(), source.dialect)
+            raise ToolError(f"{error} {advice}") from error
+
+    def _named(self, name: str) -> Source:
+        for source in self._sources:
+            if source.name.lower() == name.lower():
+                return source
+        raise ToolError(f"No such source: {name[:100]!r}. {self._ask_for_source()}")
+
+    def _inferred(self, sql: str) -> Source:
+        """The one source that has the query's tables. A guided model writes only the SQL."""
+        first = self._sources[0]
+        if len(self._sources) == 1:
+            return first
+        try:
+            read = guard.check(sql, first.dialect, None)
+        except (UnknownName, Unreadable):
+            read = set()
+        if not read:
+            return first
+        keys = {source: source.table_keys() for source in self._sources}
+        if missing := read.difference(*keys.values()):
+            error = UnknownTable(min(missing))
+            tables = [table for source in self._sources for table in source.tables()]
+            raise ToolError(f"{error} {hints.advice(error, sql, read, tables, first.dialect)}")
+        holders = [source for source in self._sources if read <= keys[source]]
+        if len(holders) == 1:
+            return holders[0]
+        problem = "Several sources have" if holders else "No one source has"
+        raise ToolError(f"{problem} these tables. {self._ask_for_source()}")
+
+    def _ask_for_source(self) -> str:
+        return f"Set `source` to one of: {', '.join(source.name for source in self._sources)}."
+
+
+def _open(
+    sources: Iterable[str | os.PathLike[str] | EngineFactory], tables: Sequence[str] | None
+) -> list[Source]:
+    opened: dict[str, Source] = {}
+    for source in sources:
+        engine = source(tables) if callable(source) else open_engine(source, tables)
+        name, copies = engine.name, 1
+        while name.lower() in opened:
+            copies += 1
+            name = f"{engine.name}_{copies}"
+        opened[name.lower()] = Source(name, engine)
+    return list(opened.values())
+
+
+def _require_tables(sources: Sequence[Source], names: Sequence[str]) -> None:
+    for source in sources if names else ():
+        keys = source.table_keys()
+        names = [name for name in names if source.dialect.fold(name) not in keys]
+    if names:
+        raise SetupError(
+            f"`tables` names {', '.join(map(repr, names))}, but there is no such table or "
+            "working view. Check the spelling."
+        )
