@@ -77,6 +77,7 @@ class Settings(_Section):
     tool_timeout: PositiveFloat = DEFAULT_TIMEOUT
     max_result_chars: PositiveInt = DEFAULT_MAX_RESULT_CHARS
 
+    demo: bool = False
     db: Places = []
     tables: Names | None = None
     notes: str | None = None

@@ -1,0 +1,104 @@
+"""Builds the tools and the agent that the settings describe. Every app starts here."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from deskhand import tools
+from deskhand.apps.user_tools import load_tools
+from deskhand.core import secrets
+from deskhand.core.errors import SetupError
+from deskhand.core.model import ChatModel
+from deskhand.core.offers import by_name
+from deskhand.core.settings import Settings
+from deskhand.core.tool import Tool
+
+if TYPE_CHECKING:
+    from deskhand.agent import Agent
+
+ADD_A_SOURCE = "Add --db URL_OR_PATH, --file PATH or --demo."
+
+
+@dataclass(frozen=True, slots=True)
+class BuiltIn:
+    """`companions` names the tools that this one adds by itself when it needs them."""
+
+    build: Callable[[Settings], Tool]
+    needs_source: bool = False
+    companions: tuple[str, ...] = ()
+
+
+def open_database(settings: Settings) -> "tools.Database":
+    from deskhand.tools.database.demo import demo_database
+
+    options: dict[str, Any] = {
+        "tables": settings.tables,
+        "max_rows": settings.max_rows,
+        "timeout": settings.query_timeout,
+        "notes": settings.notes,
+        "samples": settings.samples,
+    }
+    return (demo_database if settings.demo else tools.Database)(*settings.db, **options)
+
+
+BUILT_INS = {
+    "calculator": BuiltIn(lambda _: tools.Calculator()),
+    "database_query": BuiltIn(open_database, needs_source=True, companions=("database_schema",)),
+}
+_OWNERS = {companion: name for name, entry in BUILT_INS.items() for companion in entry.companions}
+
+
+def has_source(settings: Settings) -> bool:
+    return settings.demo or bool(settings.db)
+
+
+def build_agent(settings: Settings, model: ChatModel) -> "Agent":
+    from deskhand.agent import Agent
+
+    return Agent(
+        model,
+        build_tools(settings),
+        instructions=settings.instructions,
+        max_turns=settings.max_turns,
+        max_tokens=settings.max_tokens,
+        max_cost=settings.max_cost,
+        tool_timeout=settings.tool_timeout,
+        max_result_chars=settings.max_result_chars,
+    )
+
+
+def build_tools(settings: Settings) -> list[Tool]:
+    """The built-in tools that can work, then the user's, less those that `tools` leaves out."""
+    if settings.tables is not None and not has_source(settings):
+        raise SetupError(f"--tables needs a data source. {ADD_A_SOURCE}")
+    secrets.remember_environment()
+    loaded = load_tools(settings.load)
+    usable = [n for n, entry in BUILT_INS.items() if has_source(settings) or not entry.needs_source]
+    names = [*usable, *(tool.name for tool in loaded)]
+    picked = names if settings.tools is None else settings.tools
+    for name in picked:
+        if name not in names and _OWNERS.get(name) not in picked:
+            raise _not_offered(name, names, settings)
+    built = [BUILT_INS[name].build(settings) for name in usable if name in picked]
+    return list(by_name([*built, *(tool for tool in loaded if tool.name in picked)]).values())
+
+
+def find_tool(name: str, offered: Collection[Tool], settings: Settings) -> Tool:
+    """The tool of this name, which may be the companion of an offered one."""
+    named = by_name(offered)
+    if owner := named.get(_OWNERS.get(name, "")):
+        # With no room for a briefing, a tool offers all of its companions.
+        named = by_name(owner.brief("", 0).extra_tools) | named
+    if name not in named:
+        raise _not_offered(name, named, settings)
+    return named[name]
+
+
+def _not_offered(name: str, offered: Collection[str], settings: Settings) -> SetupError:
+    owner = _OWNERS.get(name, name)
+    if owner not in BUILT_INS:
+        valid = ", ".join(offered) or "none"
+        return SetupError(f"There is no tool named {name!r}. The tools are: {valid}.")
+    if BUILT_INS[owner].needs_source and not has_source(settings):
+        return SetupError(f"{name} needs a data source. {ADD_A_SOURCE}")
+    return SetupError(f"{name} isn't offered. Add {owner} to --tools.")

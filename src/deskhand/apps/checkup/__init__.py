@@ -1,0 +1,1 @@
+"""The checks behind `deskhand doctor`. Each yields findings, and none stops the others."""

@@ -1,0 +1,40 @@
+"""Checks Python, the libraries and the keys in `.env`."""
+
+import os
+import platform
+import re
+from collections.abc import Iterator
+from importlib import metadata
+
+from deskhand import __version__
+from deskhand.apps.checkup.findings import Finding
+from deskhand.core import secrets
+from deskhand.core.keys import dotenv_keys
+from deskhand.models import registry
+
+
+def check_versions() -> Iterator[Finding]:
+    python = f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"
+    yield Finding("version", "ok", f"Deskhand {__version__}, {python}")
+    # A requirement with a marker belongs to an extra or to another platform.
+    needed = [
+        re.split(r"[^\w.-]", r)[0] for r in metadata.requires("deskhand") or () if ";" not in r
+    ]
+    if missing := [name for name in needed if not any(metadata.distributions(name=name))]:
+        detail = f"Missing: {', '.join(missing)}. Install Deskhand again, with its dependencies."
+        yield Finding("libraries", "fault", detail)
+    else:
+        yield Finding("libraries", "ok", f"All {len(needed)} are installed.")
+
+
+def check_dotenv() -> Iterator[Finding]:
+    providers = {variable: name for name, variable in registry.key_variables().items()}
+    for variable, key in dotenv_keys().items():
+        secrets.remember(key)
+        if os.environ.get(variable, "").strip() not in ("", key):
+            detail = f"{variable} differs in the environment, which wins. Unset it to use this one."
+            yield Finding(".env", "warning", detail)
+        elif variable in providers:
+            yield Finding(".env", "ok", f"Found {variable}; --model {providers[variable]} uses it.")
+        else:
+            yield Finding(".env", "ok", f"Found {variable}.")

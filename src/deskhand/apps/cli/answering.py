@@ -1,0 +1,61 @@
+"""One question from start to finish, as `ask` and `chat` both run it."""
+
+import time
+from contextlib import aclosing
+
+from deskhand.agent import Agent
+from deskhand.apps.cli import exits
+from deskhand.apps.cli.display import wording
+from deskhand.apps.cli.display.answers import styled_answer
+from deskhand.apps.cli.display.live import LiveView
+from deskhand.apps.cli.display.terminal import Terminal
+from deskhand.apps.cli.display.transcript import Transcript
+from deskhand.core.conversation import Conversation
+from deskhand.core.events import RunFinished
+from deskhand.core.results import RunResult
+from deskhand.core.threads import run_sync
+from deskhand.models.choice import Choice
+
+_FAILURES = ("empty_reply", "repeated_failure", "cut_off")
+
+
+def announce(choice: Choice, terminal: Terminal) -> None:
+    terminal.note(f"Model: {wording.chosen(choice)}")
+    if choice.hint:
+        terminal.note(choice.hint, "yellow")
+
+
+def answer(
+    question: str,
+    agent: Agent,
+    terminal: Terminal,
+    *,
+    as_json: bool,
+    conversation: Conversation | None = None,
+) -> int:
+    """Show the steps and the answer, and return the exit status."""
+    started = time.monotonic()
+    view = (LiveView if terminal.err.is_terminal else Transcript)(terminal, agent.tools)
+
+    async def follow() -> RunResult:
+        async with aclosing(agent.stream(question, conversation=conversation)) as events:
+            async for event in events:
+                view.show(event)
+        assert isinstance(event, RunFinished)
+        return event.result
+
+    with view:
+        result = run_sync(follow())
+    terminal.gap()
+    if as_json:
+        terminal.write_json(result.to_json())
+    elif terminal.out.is_terminal:
+        terminal.out.print(styled_answer(result.answer, terminal.out.width), soft_wrap=True)
+    else:
+        terminal.write(result.answer)
+    terminal.gap()
+    failed = result.stop_reason in _FAILURES
+    if result.stop_reason != "answered":
+        terminal.note(wording.stopped(result.stop_reason), "red" if failed else "yellow")
+    terminal.note(wording.totals(result, time.monotonic() - started))
+    return exits.FAILED if failed else exits.OK

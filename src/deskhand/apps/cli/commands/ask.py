@@ -1,0 +1,37 @@
+"""`deskhand ask`."""
+
+from typing import Annotated
+
+from typer import Argument
+
+from deskhand.apps.cli.flags import CommonFlags, ModelFlags, RunFlags, ToolFlags
+from deskhand.apps.cli.streams import text_or_stdin
+from deskhand.core.errors import SetupError
+
+
+def ask(
+    words: Annotated[
+        list[str], Argument(metavar="QUESTION", help="The question, or - to read it from stdin.")
+    ],
+    tool_flags: ToolFlags,
+    model_flags: ModelFlags,
+    run_flags: RunFlags,
+    common: CommonFlags,
+) -> int:
+    """Answer one question.
+
+    The answer goes to stdout; steps, progress and cost go to stderr. Put -- before a question
+    that starts with a dash.
+    """
+    from deskhand.apps.assembly import build_agent
+    from deskhand.apps.cli.answering import announce, answer
+    from deskhand.apps.cli.display.terminal import Terminal
+
+    question = text_or_stdin(" ".join(words))
+    if not question:
+        raise SetupError('The question is empty. Try: deskhand ask "What is 15% of 80?"')
+    settings, terminal = common.settings(tool_flags, run_flags), Terminal()
+    choice = model_flags.choose(settings)
+    with build_agent(settings, choice.model) as agent:
+        announce(choice, terminal)
+        return answer(question, agent, terminal, as_json=common.json)

@@ -1,0 +1,83 @@
+"""`deskhand call`."""
+
+import json
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument
+
+from deskhand.apps.cli import exits
+from deskhand.apps.cli.flags import CommonFlags, ToolFlags
+from deskhand.apps.cli.streams import text_or_stdin
+from deskhand.core.errors import SetupError
+
+if TYPE_CHECKING:
+    from deskhand.core.results import ToolResult
+    from deskhand.core.tool import Tool
+
+
+def call(
+    name: Annotated[str, Argument(metavar="TOOL", help="A name from `deskhand tools`.")],
+    arguments: Annotated[
+        str, Argument(metavar="JSON", help="The arguments as an object, or - to read stdin.")
+    ] = "{}",
+    *,
+    tool_flags: ToolFlags,
+    common: CommonFlags,
+) -> int:
+    """Run one tool, with no model.
+
+    For example: deskhand call calculator '{"expression": "2^10"}'
+    """
+    from deskhand.apps.assembly import build_tools, find_tool
+    from deskhand.core.context import RunContext
+    from deskhand.core.threads import run_sync
+
+    text, settings = text_or_stdin(arguments), common.settings(tool_flags)
+    with ExitStack() as cleanup:
+        offered = build_tools(settings)
+        for each in offered:
+            cleanup.callback(each.close)
+        tool = find_tool(name, offered, settings)
+        calling = tool.invoke(
+            _parsed(text, tool),
+            RunContext(),
+            timeout=settings.tool_timeout,
+            max_chars=settings.max_result_chars,
+        )
+        result = run_sync(calling)
+        _show(result, settings.max_result_chars, as_json=common.json)
+    return exits.OK if result.ok else exits.FAILED
+
+
+def _parsed(text: str, tool: "Tool") -> dict[str, Any]:
+    try:
+        arguments = json.loads(text, strict=False)
+    except json.JSONDecodeError as error:
+        problem = f"aren't valid JSON ({error.msg}: line {error.lineno}, column {error.colno})"
+    except (ValueError, RecursionError):
+        problem = "hold too long a number, or too deep a nesting"
+    else:
+        if isinstance(arguments, dict):
+            return arguments
+        problem = "aren't a JSON object"
+    required = tool.schema["function"]["parameters"].get("required", ())
+    example = json.dumps(dict.fromkeys(required, "..."), ensure_ascii=False)
+    raise SetupError(f"The arguments {problem}. Write them like '{example}', or use - for stdin.")
+
+
+def _show(result: "ToolResult", cell_chars: int, *, as_json: bool) -> None:
+    from deskhand.apps.cli.display import tables, wording
+    from deskhand.apps.cli.display.terminal import Indented, Terminal
+
+    terminal = Terminal()
+    if as_json:
+        terminal.write_json(result.to_json())
+    elif not result.ok:
+        terminal.note(f"Error: {result.text}", "")
+    elif terminal.out.is_terminal and tables.is_table(result):
+        terminal.out.print(Indented(tables.Rows(result.columns, result.rows, cell_chars), 0))
+        cut = ", cut from a larger result" if result.truncated else ""
+        terminal.note(wording.counted(len(result.rows), "row") + cut)
+    else:
+        terminal.write(result.text)

@@ -1,0 +1,50 @@
+"""`deskhand chat`."""
+
+import sys
+
+from deskhand.apps.cli import exits
+from deskhand.apps.cli.flags import CommonFlags, ModelFlags, RunFlags, ToolFlags
+from deskhand.apps.cli.streams import stdin_lines
+
+_FAREWELLS = ("quit", "exit")
+
+
+def chat(
+    tool_flags: ToolFlags, model_flags: ModelFlags, run_flags: RunFlags, common: CommonFlags
+) -> int:
+    """Hold a conversation, with follow-up questions.
+
+    quit, exit or Ctrl-D leaves; Ctrl-C stops the current answer. From a pipe or a file, each line
+    is a question.
+    """
+    from deskhand.apps.assembly import build_agent
+    from deskhand.apps.cli.answering import announce, answer
+    from deskhand.apps.cli.display.terminal import Terminal
+    from deskhand.core.conversation import Conversation
+
+    settings, terminal = common.settings(tool_flags, run_flags), Terminal()
+    choice = model_flags.choose(settings)
+    conversation, status = Conversation(), exits.OK
+    if is_typed := sys.stdin.isatty():
+        from deskhand.apps.cli.prompt import typed_lines
+
+    with build_agent(settings, choice.model) as agent:
+        announce(choice, terminal)
+        for line in filter(None, typed_lines(terminal) if is_typed else stdin_lines()):
+            if line.lower() in _FAREWELLS:
+                break
+            try:
+                status = answer(
+                    line, agent, terminal, as_json=common.json, conversation=conversation
+                )
+            except KeyboardInterrupt:
+                # With no prompt to leave from, a second Ctrl-C is the way out.
+                if status == exits.INTERRUPTED and not is_typed:
+                    raise
+                terminal.note("Stopped.")
+                status = exits.INTERRUPTED
+            except Exception as error:
+                status = exits.report(error, debug=common.debug)
+            if terminal.reader_left:
+                break
+    return exits.OK if is_typed else status

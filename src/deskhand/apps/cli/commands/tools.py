@@ -1,0 +1,30 @@
+"""`deskhand tools`."""
+
+from deskhand.apps.cli import exits
+from deskhand.apps.cli.flags import CommonFlags, ToolFlags
+
+
+def tools(tool_flags: ToolFlags, common: CommonFlags) -> int:
+    """List the tools, and point out poor descriptions."""
+    from rich.console import Group
+
+    from deskhand.apps import assembly
+    from deskhand.apps.cli.display.listings import tool_entry
+    from deskhand.apps.cli.display.terminal import Terminal
+    from deskhand.apps.descriptions import description_problems
+    from deskhand.core import jsontext
+
+    settings, terminal = common.settings(tool_flags), Terminal()
+    entries = []
+    for tool in assembly.build_tools(settings):
+        entries.append({**tool.schema["function"], "problems": description_problems(tool)})
+        tool.close()
+    if common.json:
+        terminal.write_json(jsontext.dumps({"tools": entries}))
+        return exits.OK
+    for entry in entries:
+        terminal.out.print(Group(*tool_entry(entry, entry["problems"])))
+        terminal.out.line()
+    if not assembly.has_source(settings):
+        terminal.note(f"The tools for data need a source. {assembly.ADD_A_SOURCE}")
+    return exits.OK

@@ -1,0 +1,31 @@
+"""Exit statuses, and the one line that goes with a failure."""
+
+import sys
+import traceback
+
+from deskhand.apps.cli.inert import inert
+from deskhand.apps.failures import explain
+from deskhand.core import secrets
+from deskhand.core.errors import SetupError
+
+OK = 0
+FAILED = 1
+WRONG_SETUP = 2
+INTERRUPTED = 130
+
+
+def report(error: Exception, *, debug: bool) -> int:
+    """Say what went wrong, and return the status for it."""
+    if debug:
+        show_traceback(error)
+    sys.stderr.write(f"Error: {inert(explain(error))}\n")
+    return WRONG_SETUP if isinstance(error, SetupError) else FAILED
+
+
+def show_traceback(error: Exception) -> None:
+    sys.stderr.write(inert(secrets.redact("".join(traceback.format_exception(error)))))
+
+
+def report_usage(cause: str, fix: str) -> int:
+    sentence = cause if cause.endswith((".", "?", ".)", "?)")) else f"{cause}."
+    return report(SetupError(f"{sentence} {fix}"), debug=False)

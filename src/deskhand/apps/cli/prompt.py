@@ -1,0 +1,45 @@
+"""The chat's prompt: line editing, and a history that only its owner can read."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.history import FileHistory, History, InMemoryHistory
+
+from deskhand.apps.cli.display.terminal import Terminal
+from deskhand.core import secrets
+from deskhand.core.settings import home
+
+
+class _RedactedHistory(FileHistory):
+    def store_string(self, string: str) -> None:
+        with suppress(OSError, UnicodeError):  # a full disk shouldn't cost the question
+            super().store_string(secrets.redact(string))
+
+
+def typed_lines(terminal: Terminal) -> Iterator[str]:
+    """What the user types, until Ctrl-D. Ctrl-C drops the line."""
+    session: PromptSession[str] = PromptSession(history=_history(terminal))
+    terminal.note("Ask a question. Ctrl-C stops an answer; quit or Ctrl-D leaves.")
+    while True:
+        terminal.gap()
+        try:
+            line = session.prompt([("bold", "> ")])
+        except KeyboardInterrupt:
+            continue
+        except EOFError:
+            return
+        yield line.strip()
+
+
+def _history(terminal: Terminal) -> History:
+    path = home() / "history"
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.touch(mode=0o600)
+        path.chmod(0o600)
+        path.open("a+b").close()
+    except OSError as error:
+        terminal.note(f"History won't be kept: {path}: {error.strerror}. Check DESKHAND_HOME.")
+        return InMemoryHistory()
+    return _RedactedHistory(path)
