@@ -66,7 +66,8 @@ def _show_version(wanted: bool) -> None:
 
 def _root(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+        bool,
+        typer.Option("--version", callback=_show_version, help="Show the version and exit."),
     ] = False,
 ) -> None:
     """Answer questions from your data, with any model. With no command, start a chat.

@@ -1,6 +1,6 @@
 """The chat's prompt: line editing, and a history that only its owner can read."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from prompt_toolkit import PromptSession
@@ -19,17 +19,22 @@ class _RedactedHistory(FileHistory):
 
 def typed_lines(terminal: Terminal) -> Iterator[str]:
     """What the user types, until Ctrl-D. Ctrl-C drops the line."""
-    session: PromptSession[str] = PromptSession(history=_history(terminal))
+    # prompt-toolkit writes escape codes even to a terminal that can't take them.
+    read = _editor(terminal) if terminal.err.is_terminal else lambda: input("> ")
     terminal.note("Ask a question. Ctrl-C stops an answer; quit or Ctrl-D leaves.")
     while True:
         terminal.gap()
         try:
-            line = session.prompt([("bold", "> ")])
+            line = read()
         except KeyboardInterrupt:
             continue
         except EOFError:
             return
         yield line.strip()
+
+
+def _editor(terminal: Terminal) -> Callable[[], str]:
+    return PromptSession[str]([("bold", "> ")], history=_history(terminal)).prompt
 
 
 def _history(terminal: Terminal) -> History:

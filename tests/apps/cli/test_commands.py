@@ -1,0 +1,116 @@
+"""`call`, `tools`, `models` and `doctor`."""
+
+import json
+import os
+from pathlib import Path
+
+from tests.apps.cli.support import HOSTILE, HOSTILE_SHOWN, Screen, on, run
+
+TOOLS = f"""
+import time
+
+def flood():
+    {HOSTILE + " repeated many times"!r}
+    return {HOSTILE!r} * 1000
+
+def nap(seconds: float = 30):
+    time.sleep(seconds)
+"""
+
+
+def test_call_needs_no_model_and_a_source_flag_replaces_the_configured_ones():
+    query = json.dumps({"sql": "SELECT price FROM products WHERE stock = ?", "parameters": [50]})
+    configured = {"DESKHAND_MODEL": "deepseek", "DESKHAND_DB": "missing.db"}
+    done = run("call", "database_query", "-", "--demo", "--json", stdin=query, **configured)
+    assert (done.returncode, json.loads(done.stdout)["rows"]) == (0, [[19999]])
+
+
+def test_call_shows_a_table_in_a_terminal():
+    query = json.dumps({"sql": "SELECT '技术部' AS name, 5 AS total"})
+    with Screen("call", "database_query", query, "--demo") as screen:
+        assert screen.finish() == 0
+    assert "技术部      5" in screen.text
+
+
+def test_call_obeys_the_cap_and_the_timeout():
+    Path("mine.py").write_text(TOOLS)
+    capped = run("call", "flood", "--load", "mine.py", "--json", DESKHAND_MAX_RESULT_CHARS="300")
+    result = json.loads(capped.stdout)
+    assert (len(result["text"]), result["truncated"]) == (300, True)
+    assert result["text"].startswith(HOSTILE)
+    assert HOSTILE_SHOWN in capped.stdout
+    late = run("call", "nap", "--load", "mine.py", DESKHAND_TOOL_TIMEOUT="0.05")
+    assert (late.returncode, late.stdout) == (1, "")
+    assert "timed out after 0.05 s" in late.stderr
+
+
+def test_call_explains_bad_json():
+    done = run("call", "calculator", "{expression: 1}")
+    assert done.returncode == 2
+    assert "line 1, column 2" in done.stderr
+    assert """'{"expression": "..."}'""" in done.stderr
+
+
+def test_tools_lists_arguments_and_problems():
+    Path("mine.py").write_text(TOOLS)
+    shown = run("tools", "--load", "mine.py").stdout
+    assert "seconds (number, default 30)" in shown
+    assert "Warning: The description is missing" in shown
+    assert HOSTILE_SHOWN in shown
+    assert "database_query" not in shown
+    picked = run("tools", "--load", "mine.py", "--tools", "nap", "--tools", "calculator", "--json")
+    problems = {tool["name"]: len(tool["problems"]) for tool in json.loads(picked.stdout)["tools"]}
+    assert problems == {"calculator": 0, "nap": 2}
+
+
+def test_models_says_what_is_ready():
+    Path(".env").write_text("DASHSCOPE_API_KEY=from-the-file\n")
+    Path("my.toml").write_text(
+        '[models.mine]\nbase_url = "http://me:hunter2@127.0.0.1:1/v1"\n[models.lost]\nid = "x"\n'
+    )
+    cache = Path(os.environ["DESKHAND_MODEL_CACHE"])
+    cache.mkdir()
+    (cache / "smollm2.gguf").touch()
+    report = json.loads(run("models", "--json", "--config", "my.toml", OPENAI_API_KEY="k").stdout)
+    states = {model["name"]: (model["ready"], model["status"]) for model in report["models"]}
+    assert states[report["default"]] == (True, "key set")
+    assert states["qwen3.7-plus"] == (True, "key in .env only")
+    assert states["deepseek-flash"] == (False, "key not set")
+    assert states["smollm3"] == (False, "1.9 GB to download")
+    assert not states["lost"][0]
+    shown = run("models", "--config", "my.toml").stdout
+    assert "* smollm2" in shown
+    assert "pass --model qwen" in shown
+    assert "http://127.0.0.1:1/v1\n  mine" in shown
+    assert "hunter2" not in shown
+
+
+def test_doctor_passes_a_working_setup(server):
+    server.models = ["served-model", "another"]
+    done = run("doctor", "--demo", *on(server))
+    assert done.returncode == 0
+    assert f"{server.url} answers" in done.stdout
+    assert not server.requests
+
+
+def test_doctor_goes_on_after_each_fault_and_shows_no_secret():
+    Path("my.toml").write_text("max_turn = 3\n")
+    Path(".env").write_text("OPENAI_API_KEY=from-the-file\n")
+    Path("mine.py").write_text("\nraise ValueError('from-the-file')\n")
+    flags = [
+        "--config",
+        "my.toml",
+        "--db",
+        "nosuch://me:hunter2@db/x",
+        "--demo",
+        "--load",
+        "mine.py",
+    ]
+    done = run("doctor", "--json", *flags, "--model", "m", "--base-url", "http://127.0.0.1:1/v1")
+    report = json.loads(done.stdout)
+    faults = [check["subject"] for check in report["checks"] if check["status"] == "fault"]
+    assert (done.returncode, report["ok"]) == (2, False)
+    assert faults == ["config", "address", "database", "load"]
+    assert "--model openai uses it" in done.stdout
+    assert "hunter2" not in done.stdout + done.stderr
+    assert "from-the-file" not in done.stdout + done.stderr
