@@ -50,5 +50,8 @@ def _key(key: object) -> object:
 
 
 _ENCODER = simplejson.JSONEncoder(
-    default=_simpler, ensure_ascii=False, ignore_nan=True, encoding=None
+    default=_simpler,
+    ensure_ascii=False,
+    ignore_nan=True,
+    encoding=None,  # type: ignore[arg-type]  # sends bytes to `default`; the stubs don't know it
 )

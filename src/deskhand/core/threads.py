@@ -1,6 +1,7 @@
 """Crossing between sync and async code, on daemon threads so that a stuck tool can't block exit."""
 
 import asyncio
+import contextlib
 import contextvars
 import os
 import queue
@@ -79,6 +80,7 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
     try:
         return finished.result()
     except KeyboardInterrupt:
-        started.result(_CLEANUP_SECONDS)()
-        finished.exception(_CLEANUP_SECONDS)
+        with contextlib.suppress(TimeoutError):
+            started.result(_CLEANUP_SECONDS)()
+            finished.exception(_CLEANUP_SECONDS)
         raise

@@ -30,6 +30,7 @@ async def test_each_request_extends_the_one_before(server, ask):
         f"I will look.\n{CALL}",
         f"我来查一下。{CALL}",
         f"<tool_call>{JSON}",
+        f"<tool_call>{JSON[:-1]}\n</tool_call>",
         f"<tool_call>\n```json\n{JSON}\n```\n</tool_call>",
         f"<tool_call>[{JSON}]</tool_call>",
         f"Looking.\n{CALL}\n<tool_response>Rain</tool_response>It rains.",

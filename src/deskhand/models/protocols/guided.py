@@ -89,7 +89,7 @@ async def _fill(
     system = prompts.paragraphs(
         guide.instructions or f"Write the arguments for {tool.name}. {function['description']}",
         "" if as_code else f"Reply with one JSON object that fits: {jsontext.dumps(schema)}",
-        offer.briefing.text,
+        prompts.briefing_text(offer),
         prompt.instructions,
         prompts.today_line(prompt),
     )
@@ -103,7 +103,7 @@ async def _fill(
     completion = await complete(request, Draft)
     text = without_thinking(completion.text)
     body = fenced[1].strip() if (fenced := _FENCED.fullmatch(text)) else text
-    if guide.argument and (as_code or not body.startswith("{")):
+    if guide.argument and body and (as_code or not body.startswith("{")):
         call = ToolCall("", tool.name, {guide.argument: body})
     else:
         call = read_call(tool.name, body)

@@ -15,6 +15,7 @@ _START = re.compile(r"```.*?(?:```|\Z)|(?:^|(?<=[.!。！]))[ \t]*(?=<tool_call>
 _OPENING = re.compile(r"\s*<tool_call>\s*(?:```(?:json)?\s*)?")
 _CLOSING = re.compile(r"\s*(?:```\s*)?(?:</tool_call>|(?=<tool_call>)|\Z)")
 _NAME = re.compile(r'"name"\s*:\s*"([^"]{1,80})"')
+_HEAD = re.compile(r'\{\s*"name"\s*:\s*"([^"]{1,80})"\s*,\s*"arguments"\s*:\s*')
 _BARE = re.compile(r"(?:```(?:json)?\s*)?(\{.*\})(?:\s*```)?", re.S)
 _OUR_TAGS = re.compile(r"<(?=/?tool_(?:call|response)>|\|\w+\|>)")
 
@@ -46,7 +47,7 @@ def split_calls(
 
 def _read_block(text: str, start: int) -> tuple[list[ToolCall], int]:
     try:
-        value, end = json_at(text, start)
+        value, end = _envelope_at(text, start)
     except ValueError:
         pass
     else:
@@ -61,6 +62,19 @@ def _read_block(text: str, start: int) -> tuple[list[ToolCall], int]:
         'Send it again as {"name": ..., "arguments": {...}}.'
     )
     return [ToolCall("", name[1] if name else "", {}, problem)], end + len(CLOSE)
+
+
+def _envelope_at(text: str, start: int) -> tuple[object, int]:
+    try:
+        return json_at(text, start)
+    except ValueError:
+        # Small models often leave out the outer brace. The arguments must still be whole.
+        if not (head := _HEAD.match(text, start)):
+            raise
+        arguments, end = json_at(text, head.end())
+        if not text[end:].lstrip().startswith(CLOSE):
+            raise
+        return {"name": head[1], "arguments": arguments}, end
 
 
 def _bare_call(text: str, offered: Collection[str]) -> ToolCall | None:

@@ -49,7 +49,11 @@ def _history(prompt: Prompt, endpoint: Endpoint) -> Iterator[WireMessage]:
         elif message.reply.calls_in_text:
             written = markup.write_calls(message.reply.text, message.reply.calls)
             yield {**message.reply.extra, **prompts.assistant(written)}
-            yield prompts.user(markup.write_results(message.steps), reminder)
+            yield prompts.user(
+                markup.write_results(message.steps),
+                prompts.after_results(message.steps, endpoint),
+                reminder,
+            )
         else:
             yield {
                 **message.reply.extra,

@@ -1,17 +1,22 @@
 """The wording and the message building that the protocols share."""
 
+import re
 from collections.abc import Awaitable, Callable, Iterable
 
 from deskhand.core.language import is_chinese
 from deskhand.core.messages import UserMessage
-from deskhand.core.model import Prompt
+from deskhand.core.model import Offer, Prompt
+from deskhand.core.results import Step
 from deskhand.models.completion import Completion
 from deskhand.models.endpoint import Endpoint
 from deskhand.models.protocols.draft import Draft
+from deskhand.models.protocols.markup import inert
 from deskhand.models.request import Request, WireMessage
 
 #: Sends one request. The second argument makes the filter for its streamed text.
 Complete = Callable[[Request, Callable[[], Draft]], Awaitable[Completion]]
+
+_TEMPLATE_SWITCH = re.compile(r"/(?=think|no_think|system_override)")
 
 IDENTITY = "You are Deskhand, an assistant that answers questions from the user's data."
 TOOL_RULES = (
@@ -26,8 +31,17 @@ ANSWER_RULE = "Answer briefly, in full sentences, in the language of the questio
 def system_text(prompt: Prompt, *own_parts: str) -> str:
     """What changes most often comes last, so that servers can cache the rest."""
     rules = " ".join([IDENTITY, *([TOOL_RULES] if prompt.offers else []), ANSWER_RULE])
-    briefings = (offer.briefing.text for offer in prompt.offers)
+    briefings = (
+        f"For the {offer.tool.name} tool:\n{briefing_text(offer)}"
+        for offer in prompt.offers
+        if offer.briefing.text
+    )
     return paragraphs(rules, *own_parts, *briefings, prompt.instructions, today_line(prompt))
+
+
+def briefing_text(offer: Offer) -> str:
+    """A briefing holds stored values, which must not work the chat template's switches."""
+    return _TEMPLATE_SWITCH.sub("/ ", inert(offer.briefing.text))
 
 
 def today_line(prompt: Prompt) -> str:
@@ -45,6 +59,13 @@ def current_question(prompt: Prompt) -> str:
 def language_reminder(question: str, endpoint: Endpoint) -> str:
     """Small models answer Chinese in English unless the last thing that they read says not to."""
     return "（默认用中文回答。）" if endpoint.small and is_chinese(question) else ""
+
+
+def after_results(steps: Iterable[Step], endpoint: Endpoint) -> str:
+    """After an error, small models apologise or explain the fix instead of making it."""
+    if endpoint.small and not all(step.ok for step in steps):
+        return "That failed. Call the right tool now, with corrected arguments."
+    return ""
 
 
 def user(*parts: str) -> WireMessage:

@@ -70,7 +70,7 @@ def _history(prompt: Prompt, endpoint: Endpoint) -> Iterator[WireMessage]:
         else:
             yield {**message.reply.extra, **prompts.assistant(_actions(message))}
             results = (f"Observation: {markup.inert(step.text)}" for step in message.steps)
-            yield prompts.user(*results, reminder)
+            yield prompts.user(*results, prompts.after_results(message.steps, endpoint), reminder)
 
 
 def _actions(round_: ToolRound) -> str:

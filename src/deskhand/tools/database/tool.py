@@ -104,10 +104,10 @@ class Database(Tool):
         """None, since `run` keeps the time itself and knows that the query has stopped."""
 
     async def run(self, sql: str, parameters: Sequence[Any] = (), source: str = "") -> ToolResult:
-        """Run a read-only SQL query and return its rows. Use it for questions about the data.
+        """Run a read-only SQL query and return its rows. Use it for any question about the data.
 
         Args:
-            sql: One SELECT statement.
+            sql: One SELECT statement. Select names along with figures.
             parameters: Values for ? placeholders, if any.
             source: Which database to query.
         """

@@ -1,0 +1,33 @@
+"""Questions for the real local model, through the command. The first run downloads it."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from deskhand.core.language import is_chinese
+
+pytestmark = [pytest.mark.real_model, pytest.mark.timeout(1800)]
+
+
+def ask(question):
+    flags = ["--demo", "--offline", "--json", "--model", "smollm3"]
+    command = [sys.executable, "-m", "deskhand", "ask", *flags, question]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+@pytest.mark.parametrize(
+    ("question", "tool", "expected"),
+    [
+        ("Which product has sold the most?", "database_query", "AirPods Pro"),
+        ("技术部的平均薪资是多少？", "database_query", "15000"),
+        ("计算 (23+17)*4 的结果", "calculator", "160"),
+        ("Hello, introduce yourself.", None, "Deskhand"),
+    ],
+)
+def test_the_main_job(question, tool, expected):
+    result = ask(question)
+    assert {step["tool"] for step in result["steps"] if step["ok"]} == ({tool} if tool else set())
+    assert expected in result["answer"].replace(",", "")
+    assert is_chinese(result["answer"]) == is_chinese(question)
