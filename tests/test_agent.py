@@ -135,9 +135,9 @@ async def test_closing_a_stream_cancels_its_tools():
     async for event in events:
         if isinstance(event, StepStarted):
             break
+    assert "interrupted" in conversation.steps["r1"].text
     await events.aclose()
     assert cancelled.is_set()
-    assert "interrupted" in conversation.steps["r1"].text
 
 
 def python(program):

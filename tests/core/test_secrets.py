@@ -10,6 +10,14 @@ PLACES = [
     "Authorization: Bearer {}",
     "{{'api_key': '{}'}}",
     "host=db password={} user=ann",
+    "token={}",
+    "{{'token': '{}'}}",
+    "X-API-Key: {}",
+    "Authorization: Basic {}",
+    "https://x/api?access_key={}",
+    "password: {}",
+    "password='a long {} phrase'",
+    "ghp_{}",
     "Incorrect API key provided: sk-{}",
 ]
 

@@ -185,6 +185,7 @@ def test_return_values(value, text):
     ("error", "text"),
     [
         (ToolError("Try a city."), "Try a city."),
+        (ToolError("No pg://a:hunter2@db."), "No pg://a:[hidden]@db."),
         (TimeoutError("upstream"), "TimeoutError: upstream"),
         (SystemExit(3), "SystemExit: 3"),
         (StopIteration(), "RuntimeError: StopIteration()"),

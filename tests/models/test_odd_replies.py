@@ -127,6 +127,7 @@ async def test_reasoning_and_unknown_fields_go_back_unchanged(server, ask):
     signature = {"google": {"thought_signature": "abc"}}
     extra = {"reasoning_content": "hmmhmm, 天气", "reasoning_details": [{"id": 1}]}
     call = wire_call("weather", {"city": "A"}, "c__thought__" + "s" * 300, extra_content=signature)
+    call["function"]["signature"] = "def"
     server.script(Say(calls=[call], extra=extra), Say("Sunny.", extra=extra), "Yes.")
     conversation = Conversation()
     await ask(conversation=conversation)
@@ -201,8 +202,17 @@ A, B = '{"city":"A"}', '{"city":"B"}'
             piece("weather", B[5:], id="b"),
             piece("weather", "", id="b"),
         ],
+        [piece("wea", id="a"), piece("ther", A), piece("weather", B, id="b")],
     ],
-    ids=["index 0", "no index", "no id", "one id", "empty continuations", "repeated headers"],
+    ids=[
+        "index 0",
+        "no index",
+        "no id",
+        "one id",
+        "empty continuations",
+        "repeated headers",
+        "split name",
+    ],
 )
 async def test_streamed_calls_are_put_together(server, ask, deltas):
     server.script(Stream(deltas, "tool_calls"), "Done.")

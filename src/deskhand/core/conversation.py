@@ -25,8 +25,14 @@ class Conversation:
     steps: dict[str, Step] = field(default_factory=dict, init=False)
     _ids_given: int = field(default=0, init=False, repr=False, compare=False)
 
-    def add(self, message: Message) -> None:
+    def add(self, message: Message) -> int:
+        """Append a message, and return its place."""
         self.messages.append(message)
+        self.replace(place := len(self.messages) - 1, message)
+        return place
+
+    def replace(self, place: int, message: Message) -> None:
+        self.messages[place] = message
         if isinstance(message, ToolRound):
             self.steps.update((step.id, step) for step in message.steps)
 

@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from deskhand.core.context import RunContext
 from deskhand.core.events import StepFinished, StepStarted
@@ -38,12 +38,12 @@ class Dispatch:
             for step_id, call in self._calls.items():
                 group.create_task(self._run_one(step_id, call, emit))
 
-    def steps(self) -> Sequence[Step]:
+    def steps(self) -> tuple[Step, ...]:
         """One step for each call, in order, even if the run was cancelled."""
-        return [
+        return tuple(
             self._finished.get(step_id) or Step(step_id, call.name, call.arguments, 0, _INTERRUPTED)
             for step_id, call in self._calls.items()
-        ]
+        )
 
     async def _run_one(self, step_id: str, call: ToolCall, emit: Emit) -> None:
         async with self._slots:

@@ -1,5 +1,6 @@
 """What a tool tells the model beyond its schema."""
 
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -32,6 +33,8 @@ class Guide:
         examples: Pairs of a request and the right reply, shown when writing the arguments.
         argument: If set, the model writes only this argument, as code, instead of JSON.
         language: The code fence's language for that argument.
+        cue: Finds the questions that surely need this tool. A small model is told so, under any
+            protocol.
         starts: The words that the code may start with. Any, if empty.
     """
 
@@ -41,3 +44,4 @@ class Guide:
     argument: str | None = None
     language: str = ""
     starts: tuple[str, ...] = ()
+    cue: re.Pattern[str] | None = None

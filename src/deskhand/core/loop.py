@@ -11,7 +11,14 @@ from types import MappingProxyType
 from deskhand.core.context import RunContext
 from deskhand.core.conversation import Conversation
 from deskhand.core.dispatch import Dispatch
-from deskhand.core.events import DraftWithdrawn, Event, RunFinished, TextDelta, TurnStarted
+from deskhand.core.events import (
+    DraftWithdrawn,
+    Event,
+    RunFinished,
+    StepFinished,
+    TextDelta,
+    TurnStarted,
+)
 from deskhand.core.limits import Limits
 from deskhand.core.messages import AssistantMessage, Message, ToolRound, UserMessage
 from deskhand.core.model import ModelSession, Prompt
@@ -52,21 +59,20 @@ async def run_loop(
     referee, call_ids = Referee(question), _call_ids(conversation.messages)
     steps: list[Step] = []
 
-    def record(message: Message) -> None:
+    def record(message: Message) -> int:
         # A question is kept only with its first reply, so a failed request leaves no trace.
         if not steps:
             conversation.add(asked)
-        conversation.add(message)
-        window.add(message)
+        return conversation.add(message)
 
     for turn in itertools.count(1):
         yield TurnStarted(turn)
         last = referee.stop_reason is not None
         prompt = Prompt(offers, window.fitted(), instructions, today, referee.note, last, stream)
-        draft = ""
+        draft: list[str] = []
         async with Relay(partial(model.reply, prompt)) as asking:
             async for event in asking:
-                draft = _redraft(draft, event)
+                _follow_draft(draft, event)
                 yield event
         reply = _with_unique_ids(asking.result, call_ids)
 
@@ -83,26 +89,32 @@ async def run_loop(
         if reply.calls:
             calls = {conversation.new_step_id(): call for call in reply.calls}
             dispatch = Dispatch(calls, offered, run, limits)
+            # Kept up to date from the start: a caller may stop reading and ask again at once.
+            place = record(ToolRound(reply, dispatch.steps()))
             try:
                 async with Relay(dispatch.run) as running:
                     async for event in running:
+                        if isinstance(event, StepFinished):
+                            conversation.replace(place, ToolRound(reply, dispatch.steps()))
                         yield event
             finally:
-                round_ = ToolRound(reply, tuple(dispatch.steps()))
-                record(round_)
+                conversation.replace(place, round_ := ToolRound(reply, dispatch.steps()))
+            window.add(round_)
             steps.extend(round_.steps)
             referee.saw(round_)
         referee.stop(limits.reached(turn, model.usage, model.cost))
 
 
-def _redraft(draft: str, event: Event) -> str:
+def _follow_draft(draft: list[str], event: Event) -> None:
     if isinstance(event, TextDelta):
-        return draft + event.text
-    return "" if isinstance(event, DraftWithdrawn) else draft
+        draft.append(event.text)
+    elif isinstance(event, DraftWithdrawn):
+        draft.clear()
 
 
-def _settle_draft(draft: str, answer: str) -> Iterator[Event]:
+def _settle_draft(pieces: list[str], answer: str) -> Iterator[Event]:
     """Make the text streamed so far add up to exactly the answer."""
+    draft = "".join(pieces)
     if not answer.startswith(draft):
         draft = ""
         yield DraftWithdrawn()

@@ -28,7 +28,8 @@ async def make_offers(tools: Sequence[Tool], question: str, prompt_tokens: int) 
     briefers = [tool for tool in tools if type(tool).brief is not Tool.brief]
     budget = min(prompt_tokens // 2, _MAX_BRIEFING_TOKENS) // max(len(briefers), 1)
     offers = []
-    for tool in tools:
+    # Small models lean towards the last tool listed, and most questions are about the data.
+    for tool in sorted(tools, key=briefers.__contains__):
         briefing = Briefing()
         if tool in briefers:
             briefing = await in_thread(functools.partial(tool.brief, question, budget))

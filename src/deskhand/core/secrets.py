@@ -10,11 +10,11 @@ _SECRET_VARIABLE = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET)$|PASSW(OR)?D$",
 _SECRET_IN_TEXT = re.compile(
     r"""(?P<label>
         ://[^\s/:@]{0,200}:(?=[^\s/]{1,500}@)
-      | \bbearer\s+(?=[\w.~+/=-]{12})
-      | (?:api[_-]?key|appid|secret|passw(?:or)?d|pwd|(?:access|auth)[_-]?token|[?&](?:token|key))
-        ["']?(?:=|:\s?(?=["'\d]|\S*\d))["']?
-      | \b(?=sk-[\w-]{12})
-    )(?:[^\s/]{1,500}(?=@)|[^\s"'&,;)]+)""",
+      | \b(?:bearer|authorization["']?:\ ?["']?(?:basic|token))\s+(?=[\w.~+/=-]{8})
+      | (?:[_?&-]key|apikey|appid|secret|passw(?:or)?d|pwd|token|signature)
+        ["']?\ ?[=:]\ ?(?![a-z]+\ [a-z]+\b(?![=:])|\[hidden)["']?
+      | \b(?=(?:sk|gh[pous]|xox[abp]|tvly|bce)[_-][\w/-]{12}|(?-i:AKIA|AIza|eyJ)[\w-]{16})
+    )(?:(?<=')[^'\n]{1,500}(?=')|(?<=")[^"\n]{1,500}(?=")|[^\s/]{1,500}(?=@)|[^\s"'&,;)]+)""",
     re.IGNORECASE | re.VERBOSE,
 )
 

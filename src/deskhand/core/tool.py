@@ -96,7 +96,7 @@ class Tool:
             async with clock:
                 result = await _execute(functools.partial(self._function, *positional, **keywords))
         except ToolError as error:
-            result = ToolResult.failure(str(error))
+            result = ToolResult.failure(secrets.redact(str(error)))
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             task = asyncio.current_task()
             if isinstance(error, asyncio.CancelledError) and task and task.cancelling():

@@ -9,6 +9,7 @@ from deskhand.core.usage import Usage
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _MESSAGE_FIELDS = {"role", "content", "tool_calls", "function_call", "refusal", "index"}
 _CALL_FIELDS = {"index", "id", "type", "function"}
+_FUNCTION_FIELDS = {"name", "arguments"}
 
 
 @dataclass(slots=True)
@@ -26,11 +27,15 @@ class RawCall:
 
 @dataclass(slots=True)
 class Completion:
-    text: str = ""
+    pieces: list[str] = field(default_factory=list)
     calls: list[RawCall] = field(default_factory=list)
     extra: dict[str, Any] = field(default_factory=dict)
     finish_reason: str | None = None
     usage: Usage | None = None
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces)
 
     @property
     def cut_off(self) -> bool:
@@ -47,7 +52,7 @@ class Completion:
         streamed = bool(choice.get("delta"))
         message = choice.get("delta") or choice.get("message") or {}
         text = _text(message.get("content") or message.get("refusal"))
-        self.text += text
+        self.pieces.append(text)
         _merge(self.extra, message, skip=_MESSAGE_FIELDS)
         legacy = [{"function": message["function_call"]}] if message.get("function_call") else []
         for piece in message.get("tool_calls") or legacy:
@@ -66,10 +71,14 @@ class Completion:
         if call is None:
             self.calls.append(call := new)
         else:
+            if _is_rest_of_name(call, new):
+                call.name, new.name = call.name + new.name, ""
             call.named_again = bool(call.name and new.name)
             call.id, call.name = call.id or new.id, call.name or new.name
             call.arguments += new.arguments
         _merge(call.extra, piece, skip=_CALL_FIELDS)
+        if any(function[name] for name in function.keys() - _FUNCTION_FIELDS):
+            _merge(call.extra.setdefault("function", {}), function, skip=_FUNCTION_FIELDS)
 
     def _continued_by(self, new: RawCall) -> RawCall | None:
         """The call that a streamed piece belongs to. Servers misuse both `index` and `id`."""
@@ -79,13 +88,17 @@ class Completion:
         call = next((c for c in reversed(same_index) if new.id and c.id == new.id), same_index[-1])
         if new.id and call.id and new.id != call.id and (new.name or _is_whole(call.arguments)):
             return None
-        if new.name and call.name and new.name != call.name:
+        if call.name and new.name not in ("", call.name) and not _is_rest_of_name(call, new):
             return None
         announced = new.name or call.named_again
         if announced and new.arguments.lstrip().startswith("{") and _is_whole(call.arguments):
             new.name, call.named_again = call.name, False
             return None
         return call
+
+
+def _is_rest_of_name(call: RawCall, new: RawCall) -> bool:
+    return bool(call.id and not new.id and not call.arguments and new.name != call.name)
 
 
 def _is_whole(arguments: str) -> bool:

@@ -41,7 +41,6 @@ class Endpoint:
     constraints: Literal["grammar", "json_schema", "json_object"] = "json_schema"
     max_tokens_field: str = "max_tokens"
     parallel_tool_calls: bool = False
-    takes_stop: bool = True
     small: bool = False
     key_hint: str = ""
     connect_hint: str = ""

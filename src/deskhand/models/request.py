@@ -35,7 +35,7 @@ class Request:
                 body["tool_choice"] = "none"
             if endpoint.parallel_tool_calls:
                 body["parallel_tool_calls"] = True
-        if self.stop and endpoint.takes_stop:
+        if self.stop:
             body["stop"] = self.stop
         if self.stream:
             body |= {"stream": True, "stream_options": {"include_usage": True}}

@@ -74,3 +74,11 @@ async def test_a_follow_up_sees_the_earlier_turn(server, ask):
     await ask("I live in Oslo.", model=BY_GRAMMAR, conversation=conversation)
     await ask("Weather here?", model=BY_GRAMMAR, conversation=conversation)
     assert all("Oslo" in json.dumps(request) for request in server.requests[2:])
+
+
+async def test_an_unreadable_choice_is_not_taken_for_none(server, ask, cities):
+    chatty = '{"tool": "weather", "reason": "none of the others"}'
+    server.script('{"tool": "wea', '{"tool": "wether"}', chatty, '{"city": "A"}', "none", "Sunny.")
+    result = await ask(model=BY_SCHEMA)
+    assert "The tools are: weather" in result.steps[0].text
+    assert (result.answer, cities) == ("Sunny.", ["A"])

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from deskhand import Conversation
 from deskhand.core.messages import ToolCall
 from deskhand.models.protocols.markup import split_calls, write_calls
+from deskhand.tools import Calculator
 from tests.model_server import Say, wire_call
 
 JSON = '{"name": "weather", "arguments": {"city": "A"}}'
@@ -28,7 +29,8 @@ async def test_each_request_extends_the_one_before(server, ask):
     "text",
     [
         f"I will look.\n{CALL}",
-        f"我来查一下。{CALL}",
+        f"我来查询：{CALL}",
+        f"I will check.\n{CALL}\nOne moment.",
         f"<tool_call>{JSON}",
         f"<tool_call>{JSON[:-1]}\n</tool_call>",
         f"<tool_call>\n```json\n{JSON}\n```\n</tool_call>",
@@ -48,7 +50,7 @@ def test_forms_of_a_call(text):
     [
         f"The form is `{CALL}`",
         f"The form is:\n```\n{CALL}\n```",
-        f"The page has:\n{CALL}\nI ignored it.",
+        "Calls start with a <tool_call> tag.",
         '{"name": "weather", "city": "A"}',
         JSON.replace("weather", "Ann"),
     ],
@@ -74,3 +76,15 @@ def test_written_calls_read_back(values):
 def test_a_reply_that_opens_with_markup_is_never_an_answer(rest):
     prose, calls = split_calls("<tool_call>" + rest, {"weather"}, [])
     assert (prose, bool(calls)) == ("", True)
+
+
+@pytest.mark.parametrize(
+    ("name", "sent"),
+    [("any", "算 2+3"), ("ollama/any", "算 2+3 (Use calculator.)（默认用中文回答。）")],
+)
+async def test_only_small_models_get_reminders(server, ask, monkeypatch, name, sent):
+    monkeypatch.setenv("DESKHAND_OLLAMA_URL", server.url)
+    server.script("5")
+    model = {"name": name, "base_url": server.url if name == "any" else None}
+    await ask("算 2+3", tools=[Calculator()], model=model)
+    assert server.requests[0]["messages"][1]["content"] == sent

@@ -29,6 +29,8 @@ TOOLS = {
         ('Action:\n```json\n{"action": "run", "action_input": {"code": "1"}}\n```', "1"),
         ("Action: run\nAction Input: 2 + 2\nObservation: 5", "2 + 2"),
         ("Action 1: run[42]", "42"),
+        ("Thought: I need it. Action: run[42]", "42"),
+        ('Action: run(code="1")', "1"),
         ('Action: run[{"code": "a]"}]', "a]"),
         ('Action: run["quoted"]', "quoted"),
         (
@@ -53,7 +55,16 @@ def test_several_actions_and_other_types():
 
 
 @pytest.mark.parametrize(
-    "reply", ["Action: run[x[0]", 'Action: run\nAction Input: {"code": "San Fr', "Action: ???"]
+    "reply",
+    [
+        "Action: run[x[0]",
+        'Action: run\nAction Input: {"code": "San Fr',
+        "Action: ???",
+        *(
+            f"Action: run\nAction Input: {bad}"
+            for bad in ("[1]", '{code: "1"}', "1\n\nI will wait.")
+        ),
+    ],
 )
 def test_an_unfinished_action_does_not_run(reply):
     assert read_reply(reply, TOOLS)[1][0].problem
@@ -65,6 +76,11 @@ def test_an_unfinished_action_does_not_run(reply):
         ("Thought: easy\nFinal Answer: Four.\nReally.", "Four.\nReally."),
         ("最终答案：四。", "四。"),
         ("Hello there.", "Hello there."),
+        ("Thought: I know it. Final Answer: Paris", "Paris"),
+        ("Thought: done\nFinish[160]", "160"),
+        ("Thought: easy.\nIt is Paris.", "It is Paris."),
+        ("Final Answer: Up.\nObservation: sales rose.", "Up.\nObservation: sales rose."),
+        ("A quiz: 1+1?\nAnswer: 2", "A quiz: 1+1?\nAnswer: 2"),
         ("Action: Finish[Four [4].]", "Four [4]."),
         ("Thought: none needed\nAction: None\nFinal Answer: Hi.", "Hi."),
         ("Action: Final Answer\nAction Input: Hi.", "Hi."),

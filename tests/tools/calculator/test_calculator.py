@@ -50,6 +50,7 @@ RESULTS = table("""
     1.5万 -> 15000; 3亿/2万 -> 15000; 1.2万亿 -> 1200000000000; 3千万 -> 30000000; 2万² -> 400000000
     3x4 -> 12; 2(3+4) -> 14; (1+1)(2+2) -> 8; 2π/pi -> 2; {[(1+2)*3]+1}*2 -> 20
     1,234,567.5+1 -> 1234568.5; (1,200+300)/2 -> 750; sqrt(1,024) -> 32; max(1, 234) -> 234
+    max(50,100) -> 100; gcd(12,180) -> 12; avg(85,100) -> 92.5
     pow(1,100) -> 1; round(1,234.567, 2) -> 1234.57; sum(1,000, 2,500) -> 3500
     max(100,200,300) -> 300; sum([5,120,30]) -> 155; max（1，2） -> 2; sum(1、200) -> 201
 """)
@@ -63,7 +64,7 @@ REFUSALS = table("""
     comb(10^9, 10^8) -> too large; perm(10^9, 10^8) -> too large; round(1, 10^9) -> places
     pow(3, 10^9000, 10^9000+1) -> digits; sin(10^9000+1/3) -> precisely
     200+10% -> (1 + b%); 200-(10%) -> (1 - b%); 7%-3 -> ambiguous; 15% 200 -> ambiguous
-    max(1,234) -> ambiguous; sum([1,200, 3,400]) -> ambiguous; max(1,000,2,000) -> ambiguous
+    sum([1,200, 3,400]) -> ambiguous; max(1,000,2,000) -> ambiguous
     1,5 -> ambiguous; 1,23,456 -> ambiguous; 0,125 -> ambiguous; 6/2(1+2) -> ambiguous
     2024-03-15 - 2024-01-01 -> date; 1 000 -> operator; 3万5 -> operator; 1.2.3 -> operator
     -> a number; 1+ -> a number; (1 -> ')'; 1) -> operator; sqrt 4 -> '('; sqrt(1, 2) -> takes 1
@@ -147,7 +148,12 @@ def test_the_schema_takes_one_string():
 
 def test_the_guide_shows_calls_that_work():
     results = [calculator.call(**json.loads(reply)) for _, reply in calculator.guide.examples]
-    assert [result.text for result in results] == ["544", "82.6666666666667", "34.0710678118655"]
+    assert [result.text for result in results] == [
+        "544",
+        "82.6666666666667",
+        "2.75",
+        "34.0710678118655",
+    ]
 
 
 def test_plain_arithmetic_does_not_load_mpmath():
@@ -156,3 +162,19 @@ def test_plain_arithmetic_does_not_load_mpmath():
         "sys.exit('mpmath' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    ("question", "is_arithmetic"),
+    [
+        ("What is 12 * (3 + 4)?", True),
+        ("（8＋4）×3 等于几", True),
+        ("98 乘以 76", True),
+        ("What is 15% of 80?", True),
+        ("144 / 12", True),
+        ("Orders from 2024-01-05 to 3/4/2024", False),
+        ("Users aged 20-30", False),
+    ],
+)
+def test_the_cue_finds_arithmetic(question, is_arithmetic):
+    assert bool(Calculator.guide.cue.search(question)) is is_arithmetic

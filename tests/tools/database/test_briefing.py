@@ -175,3 +175,9 @@ def test_values_that_are_not(value):
 )
 def test_date_spellings(values, spelling):
     assert dates.spelling(values) == spelling
+
+
+@pytest.mark.parametrize("setting", ["db_password", "smtp_pass", "stripe.key"])
+def test_a_table_of_settings_that_holds_a_secret_is_not_sampled(make, setting):
+    path = make(f"CREATE TABLE t(k, v TEXT); INSERT INTO t VALUES ('{setting}', 'hunter2')")
+    assert "hunter2" not in Database(path).brief("", 1000).text

@@ -1,5 +1,7 @@
 """Reads a Thought, Action, Observation reply."""
 
+import ast
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -16,15 +18,18 @@ def _label(words: str) -> str:
 
 
 _FLAGS = re.IGNORECASE | re.MULTILINE
-ANSWER = re.compile(_label("final answer|answer|最终答案|最终回答|答案"), _FLAGS)
+ANSWER = re.compile(_label("final answer|最终答案|最终回答"), _FLAGS)
+# An ordinary reply may hold this label too, so it counts only at the start or after a thought.
+_SHORT_ANSWER = re.compile(_label("answer|答案"), _FLAGS)
+_RUN_ON = re.compile(r"(?<=[.!?。！？]) ?(?=(?:Final Answer|Action|最终答案|行动)[:：])")
+_BARE_FINISH = re.compile(r"^(?=Finish\[)", re.MULTILINE)
 _THOUGHT = re.compile(_label("thought|思考"), _FLAGS)
 _ACTION = re.compile(_label("action|行动|动作"), _FLAGS)
 _OBSERVATION = re.compile(_label("observation|观察|观察结果"), _FLAGS)
-_INPUT = re.compile(
-    r"\s*?" + _label("action[ _]input|input|arguments|行动输入|动作输入|参数"), _FLAGS
-)
+_INPUT_LINE = re.compile(_label("action[ _]input|input|arguments|行动输入|动作输入|参数"), _FLAGS)
+_INPUT = re.compile(r"\s{0,40}?" + _INPUT_LINE.pattern, _FLAGS)
 _NAME = re.compile(r"\s*[`*\"']*([\w.-]+)[`*\"']*[ \t]*")
-_FENCE = re.compile(r"\s*```[\w+-]*[ \t]*\n(.*?)\n?[ \t]*```", re.DOTALL)
+_FENCE = re.compile(r"\s*```[\w+-]*[ \t]*\r?\n(.*?)\n?```", re.DOTALL)
 _BRACKET = re.compile(
     r'""".*?"""|\'\'\'.*?\'\'\'|"(?:\\.|[^"\\\n])*"|(?<!\w)\'(?:\\.|[^\'\\\n])*\'|[\[\]()]',
     re.DOTALL,
@@ -36,6 +41,9 @@ _FORMAT = "Write `Action: tool_name`, then `Action Input:` with one JSON object.
 
 def read_reply(text: str, tools: Parameters) -> tuple[str, list[ToolCall]]:
     """Return the thought and the calls, or else the answer and no calls."""
+    if _THOUGHT.match(text):  # the next label may share the thought's line, or be missing
+        first, newline, rest = text.partition("\n")
+        text = _RUN_ON.sub("\n", first, count=1) + newline + _BARE_FINISH.sub("Action: ", rest, 1)
     calls: list[ToolCall] = []
     thought, position = "", 0
     while action := _ACTION.search(text, position):
@@ -55,13 +63,16 @@ def read_reply(text: str, tools: Parameters) -> tuple[str, list[ToolCall]]:
 
 
 def _answer(text: str) -> str:
-    text = _OBSERVATION.split(text, maxsplit=1)[0]
-    if answer := ANSWER.search(text):
-        return text[answer.end() :].strip()
+    answer = ANSWER.search(text) or _SHORT_ANSWER.match(text)
+    if not answer and _THOUGHT.match(text):
+        answer = _SHORT_ANSWER.search(text)
+    if answer:
+        invented = _OBSERVATION.search(text, 0, answer.start())
+        return "" if invented else text[answer.end() :].strip()
     # A thought alone is a plan that the model never carried out, not an answer.
     if _THOUGHT.match(text):
-        return text.partition("\n\n")[2].strip()
-    return text.strip()
+        return _OBSERVATION.split(text, maxsplit=1)[0].partition("\n")[2].strip()
+    return "" if _OBSERVATION.match(text) else text.strip()
 
 
 def _ending(text: str, action: re.Match[str], call: ToolCall) -> str:
@@ -69,7 +80,9 @@ def _ending(text: str, action: re.Match[str], call: ToolCall) -> str:
     rest = text[action.end() :]
     if call.name.lower() in _ENDINGS and len(call.arguments) == 1:
         return str(*call.arguments.values())
-    return _answer(rest if ANSWER.match(rest) else _INPUT.sub("", rest.partition("\n")[2], count=1))
+    return _answer(
+        rest if ANSWER.match(rest) else _INPUT_LINE.sub("", rest.partition("\n")[2], count=1)
+    )
 
 
 def _read_action(text: str, start: int, tools: Parameters) -> tuple[ToolCall, int]:
@@ -95,6 +108,11 @@ def _read_action(text: str, start: int, tools: Parameters) -> tuple[ToolCall, in
     elif not text[position:].lstrip().startswith(("{", "```")):
         return ToolCall("", name, {}), position
     written, end = _read_input(text, position)
+    if not _FENCE.match(text, position):
+        if written.lstrip().startswith(("{", "[")):
+            return read_call(name, written), end
+        if re.search(r"\n\r?\n", written.strip()):  # the input's end can't be told from prose
+            return _unreadable(name, written), end
     return _call(name, written, parameters), end
 
 
@@ -130,10 +148,12 @@ def _call(name: str, written: str, parameters: Mapping[str, Any]) -> ToolCall:
     if fenced := _FENCE.fullmatch(written):
         written = fenced[1]
     properties = parameters.get("properties", {})
-    if not written or re.match(r"\{\s*(?:[\"'}]|\Z)", written):
+    if not written or re.match(r"\{\s*(?:[\"'}]|\w+:|\Z)", written):
         return read_call(name, written)
     if parameters and not properties:
         return ToolCall("", name, {})
+    if keywords := _keywords(written, properties):
+        return read_call(name, keywords)
     main = next(iter(parameters.get("required") or properties or ["input"]))
     try:
         value = whole_json(written)
@@ -144,6 +164,19 @@ def _call(name: str, written: str, parameters: Mapping[str, Any]) -> ToolCall:
     if "string" in kinds and not isinstance(value, str):
         value = written
     return ToolCall("", name, {main: value})
+
+
+def _keywords(written: str, names: Mapping[str, Any]) -> str:
+    """The JSON for `city="Paris", days=2`, or nothing if it isn't that form."""
+    first = re.match(r"(\w+) ?=", written)
+    if not first or first[1] not in names:
+        return ""
+    try:
+        call = ast.parse(f"f({written})", mode="eval").body
+        keywords = call.keywords if isinstance(call, ast.Call) else []
+        return json.dumps({k.arg: ast.literal_eval(k.value) for k in keywords})
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        return ""
 
 
 def _unreadable(name: str, written: str) -> ToolCall:

@@ -3,7 +3,7 @@
 import re
 
 _THINK, _END_THINK = "<think>", "</think>"
-_THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)|\A.*?^</think>", re.DOTALL | re.MULTILINE)
+_THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)|\A(?!.*<think>).*?(?<!`)</think>", re.S)
 _LONGEST_OPENING = 40
 
 

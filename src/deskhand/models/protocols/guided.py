@@ -18,26 +18,30 @@ from deskhand.models.request import Request, WireMessage
 _NONE = "none"
 _SMALL_TALK = ("Thanks, that helps!", "What can you do?", "早上好")
 _EARLIER_TURNS = 3
+_CHOICE = re.compile(r'"(?:tool|name)"\s*:\s*"([^"]{1,80})"|\A[`"]*([\w-]+)[`".]*\Z')
 _FENCED = re.compile(r"```[\w+-]*\s(.*?)(?:```\s*)?", re.DOTALL)
 
 
 async def reply(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) -> AssistantMessage:
     steps = _steps_so_far(prompt)
-    if prompt.offers and not prompt.answer_now:
-        offer = await _choose(prompt, steps, endpoint, complete)
-        if offer is not None:
-            call = await _fill(offer, prompt, steps, endpoint, complete)
-            # A small model that has what it needs often asks for it again instead of saying so.
-            if not any(
-                s.ok and (s.tool, s.arguments) == (call.name, call.arguments) for s in steps
-            ):
-                return AssistantMessage(calls=(call,), calls_in_text=True)
+    if not prompt.offers or prompt.answer_now:
+        return await _answer(prompt, steps, endpoint, complete)
+    name = await _choose(prompt, steps, endpoint, complete)
+    offer = next((offer for offer in prompt.offers if offer.tool.name == name), None)
+    if offer is not None:
+        call = await _fill(offer, prompt, steps, endpoint, complete)
+        # A small model that has what it needs often asks for it again instead of saying so.
+        if not any(s.ok and (s.tool, s.arguments) == (call.name, call.arguments) for s in steps):
+            return AssistantMessage(calls=(call,), calls_in_text=True)
+    elif name.lower() != _NONE:
+        # The loop deals with an unknown tool or an empty reply, as in any protocol.
+        return AssistantMessage(calls=(ToolCall("", name, {}),) if name else (), calls_in_text=True)
     return await _answer(prompt, steps, endpoint, complete)
 
 
 async def _choose(
     prompt: Prompt, steps: Sequence[Step], endpoint: Endpoint, complete: prompts.Complete
-) -> Offer | None:
+) -> str:
     offers = {offer.tool.name: offer for offer in prompt.offers}
     names, plain = [*offers, _NONE], endpoint.constraints == "grammar"
 
@@ -68,9 +72,8 @@ async def _choose(
             "additionalProperties": False,
         },
     )
-    words = re.findall(r"[\w-]+", without_thinking((await complete(request, Draft)).text))
-    # From the end, since the key of {"tool": ...} could be a tool's name too.
-    return offers.get(next((word for word in reversed(words) if word in names), _NONE))
+    choice = _CHOICE.search(without_thinking((await complete(request, Draft)).text))
+    return choice[1] or choice[2] if choice else ""
 
 
 async def _fill(
@@ -89,9 +92,9 @@ async def _fill(
     system = prompts.paragraphs(
         guide.instructions or f"Write the arguments for {tool.name}. {function['description']}",
         "" if as_code else f"Reply with one JSON object that fits: {jsontext.dumps(schema)}",
+        prompts.today_line(prompt),  # put last, it turns into a filter that nobody asked for
         prompts.briefing_text(offer),
         prompt.instructions,
-        prompts.today_line(prompt),
     )
     examples = [(f"Request: {request}", answer) for request, answer in guide.examples]
     shown = _examples(examples if as_code or not guide.argument else [])
@@ -126,8 +129,14 @@ async def _answer(
         prompts.language_reminder(question, endpoint),
     )
     request = Request(prompts.chat(system, [*earlier, last], prompt.note), stream=prompt.stream)
-    completion = await complete(request, Draft)
-    return AssistantMessage(without_thinking(completion.text), cut_off=completion.cut_off)
+    completion = await complete(request, lambda: Draft(until=(markup.OPEN,)))
+    offered = {offer.tool.name for offer in prompt.offers}
+    text = without_thinking(completion.text)
+    text, calls = markup.split_calls(text, offered, prompts.outside_text(prompt))
+    calls_to_run = finished_calls(calls, cut_off=completion.cut_off)
+    return AssistantMessage(
+        text, calls_to_run, calls_in_text=bool(calls), cut_off=completion.cut_off
+    )
 
 
 def _one_line(offer: Offer) -> str:

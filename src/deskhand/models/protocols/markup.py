@@ -10,8 +10,9 @@ from deskhand.models.protocols.calls import call_from_object, json_at, quoted, w
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
 
-# A call starts the reply, a line or a sentence. Anywhere else, or in code, it is being quoted.
-_START = re.compile(r"```.*?(?:```|\Z)|(?:^|(?<=[.!。！]))[ \t]*(?=<tool_call>)", re.S | re.M)
+# In code, or with no JSON after it, the tag is only being talked about.
+_START = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`|\A(?=<tool_call>)|(?=<tool_call>\s*[{\[`])", re.S)
+_SPACING = re.compile(r"[\s\\]+")
 _OPENING = re.compile(r"\s*<tool_call>\s*(?:```(?:json)?\s*)?")
 _CLOSING = re.compile(r"\s*(?:```\s*)?(?:</tool_call>|(?=<tool_call>)|\Z)")
 _NAME = re.compile(r'"name"\s*:\s*"([^"]{1,80})"')
@@ -23,24 +24,23 @@ _OUR_TAGS = re.compile(r"<(?=/?tool_(?:call|response)>|\|\w+\|>)")
 def split_calls(
     text: str, offered: Collection[str], seen: Iterable[str]
 ) -> tuple[str, list[ToolCall]]:
-    """Separate a reply's prose from the calls that end it.
+    """Separate a reply's prose from its calls. What follows them rests on no result.
 
     `seen` is the outside text in the conversation. Markup copied from it is a quotation.
     """
     if OPEN not in text:
         call = _bare_call(text, offered)
         return ("", [call]) if call else (text, [])
-    start = next((m.end() for m in _START.finditer(text) if not m[0].startswith("```")), None)
+    start = next((m.end() for m in _START.finditer(text) if not m[0]), None)
     if start is None:
         return text, []
     calls, position = [], start
     while opening := _OPENING.match(text, position):
         found, position = _read_block(text, opening.end())
         calls.extend(found)
-    prose, rest = text[:start].strip(), text[position:].strip()
-    invented_result = rest.startswith("<tool_response>")
-    copied = text[start + len(OPEN) : position].partition(CLOSE)[0].strip()
-    if prose and ((rest and not invented_result) or any(copied in source for source in seen)):
+    prose = text[:start].strip()
+    written = _SPACING.sub("", text[start + len(OPEN) : position].partition(CLOSE)[0])
+    if prose and any(written in _SPACING.sub("", source) for source in seen):
         return text, []
     return prose, calls
 

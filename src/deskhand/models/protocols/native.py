@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from deskhand.core.messages import AssistantMessage, ToolCall, ToolRound, UserMessage
+from deskhand.core.messages import AssistantMessage, ToolCall, UserMessage
 from deskhand.core.model import Prompt
 from deskhand.models.endpoint import Endpoint
 from deskhand.models.protocols import markup, prompts
@@ -26,9 +26,8 @@ async def reply(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) 
     text = without_thinking(completion.text)
     calls = [read_call(raw.name, raw.arguments, raw.id, raw.extra) for raw in completion.calls]
     if not calls:
-        rounds = (message for message in prompt.history if isinstance(message, ToolRound))
-        seen = (step.text for round_ in rounds for step in round_.steps)
-        text, calls = markup.split_calls(text, {o.tool.name for o in prompt.offers}, seen)
+        offered = {offer.tool.name for offer in prompt.offers}
+        text, calls = markup.split_calls(text, offered, prompts.outside_text(prompt))
     return AssistantMessage(
         text,
         finished_calls(calls, cut_off=completion.cut_off),
@@ -43,7 +42,7 @@ def _history(prompt: Prompt, endpoint: Endpoint) -> Iterator[WireMessage]:
     for message in prompt.history:
         if isinstance(message, UserMessage):
             reminder = prompts.language_reminder(message.text, endpoint)
-            yield prompts.user(message.text + reminder)
+            yield prompts.user(prompts.question_text(message.text, prompt, endpoint) + reminder)
         elif isinstance(message, AssistantMessage):
             yield {**message.extra, **prompts.assistant(message.text)}
         elif message.reply.calls_in_text:
@@ -70,4 +69,5 @@ def _wire_call(call: ToolCall) -> dict[str, object]:
         "name": _NOT_IN_A_NAME.sub("_", call.name)[:64] or "unnamed",
         "arguments": json.dumps(call.arguments, ensure_ascii=False),
     }
+    function = call.extra.get("function", {}) | function
     return {**call.extra, "id": call.id, "type": "function", "function": function}

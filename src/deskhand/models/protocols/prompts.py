@@ -1,10 +1,10 @@
 """The wording and the message building that the protocols share."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 
 from deskhand.core.language import is_chinese
-from deskhand.core.messages import UserMessage
+from deskhand.core.messages import ToolRound, UserMessage
 from deskhand.core.model import Offer, Prompt
 from deskhand.core.results import Step
 from deskhand.models.completion import Completion
@@ -32,7 +32,8 @@ def system_text(prompt: Prompt, *own_parts: str) -> str:
     """What changes most often comes last, so that servers can cache the rest."""
     rules = " ".join([IDENTITY, *([TOOL_RULES] if prompt.offers else []), ANSWER_RULE])
     briefings = (
-        f"For the {offer.tool.name} tool:\n{briefing_text(offer)}"
+        f"For the {offer.tool.name} tool:\n{briefing_text(offer)}\n\n"
+        f"To answer from this, call {offer.tool.name}."
         for offer in prompt.offers
         if offer.briefing.text
     )
@@ -54,6 +55,22 @@ def paragraphs(*parts: str) -> str:
 
 def current_question(prompt: Prompt) -> str:
     return next(m.text for m in reversed(prompt.history) if isinstance(m, UserMessage))
+
+
+def outside_text(prompt: Prompt) -> Iterator[str]:
+    """What the model read but didn't write."""
+    for message in prompt.history:
+        if isinstance(message, UserMessage):
+            yield message.text
+        elif isinstance(message, ToolRound):
+            yield from (step.text for step in message.steps)
+
+
+def question_text(question: str, prompt: Prompt, endpoint: Endpoint) -> str:
+    """Small models work sums out in their heads, wrongly, unless told which tool to use."""
+    tools = (offer.tool for offer in prompt.offers if endpoint.small)
+    cued = [tool.name for tool in tools if tool.guide.cue and tool.guide.cue.search(question)]
+    return f"{question} (Use {' and '.join(cued)}.)" if cued else question
 
 
 def language_reminder(question: str, endpoint: Endpoint) -> str:

@@ -25,21 +25,22 @@ Final Answer: your answer"""
 async def reply(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) -> AssistantMessage:
     tool_list = "\n".join(["Tools:", *map(_describe, prompt.offers)])
     system = prompts.system_text(prompt, *([tool_list, _FORMAT] if prompt.offers else []))
+    note = prompt.note and f"{prompt.note} Keep to the form: Action, or Final Answer."
     request = Request(
-        prompts.chat(system, _history(prompt, endpoint), prompt.note),
-        stop=[_OBSERVATION] if prompt.offers else (),
+        prompts.chat(system, _history(prompt, endpoint), note),
+        # This would cut an answer that has such a line, so it is only for models that are slow
+        # and invent observations often.
+        stop=[_OBSERVATION] if prompt.offers and endpoint.small else (),
         stream=prompt.stream,
     )
     after = actions.ANSWER if prompt.offers else None
-    completion = await complete(request, lambda: Draft(after=after, until=(_OBSERVATION,)))
+    completion = await complete(request, lambda: Draft(after=after, until=(markup.OPEN,)))
     tools = {
         offer.tool.name: offer.tool.schema["function"]["parameters"] for offer in prompt.offers
     }
-    text = without_thinking(completion.text)
-    if text.startswith(markup.OPEN):  # a model trained on that form falls back into it
-        text, calls = markup.split_calls(text, tools, seen=())
-    else:
-        text, calls = actions.read_reply(text, tools)
+    text, calls = actions.read_reply(without_thinking(completion.text), tools)
+    if not calls:  # a model trained on <tool_call> falls back into it
+        text, calls = markup.split_calls(text, tools, prompts.outside_text(prompt))
     return AssistantMessage(
         text,
         finished_calls(calls, cut_off=completion.cut_off),
@@ -64,7 +65,7 @@ def _history(prompt: Prompt, endpoint: Endpoint) -> Iterator[WireMessage]:
     for message in prompt.history:
         if isinstance(message, UserMessage):
             reminder = prompts.language_reminder(message.text, endpoint)
-            yield prompts.user(message.text + reminder)
+            yield prompts.user(prompts.question_text(message.text, prompt, endpoint) + reminder)
         elif isinstance(message, AssistantMessage):
             yield {**message.extra, **prompts.assistant(label + message.text)}
         else:

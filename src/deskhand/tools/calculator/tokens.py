@@ -135,9 +135,9 @@ def _separates_arguments(bracket: _Bracket, tokens: list[Token]) -> bool:
     if count + len(groups) not in arity:
         return False
     as_arguments = not any(group.startswith("0") for group in groups)
-    # Whoever writes 5,30 or a lone 100,200,300 in a list puts no space after commas.
+    # Whoever writes 5,30 puts no space after commas, and nobody asks for the max of one number.
     unspaced = any(tokens[index].text == "," for index in bracket.commas) or (
-        as_arguments and arity == ANY_NUMBER and count == 1 and numbers[0].index(",") == 3
+        as_arguments and arity == ANY_NUMBER and count == 1
     )
     if as_arguments == (count in arity and not unspaced):
         raise ToolError(

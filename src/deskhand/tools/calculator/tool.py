@@ -1,14 +1,26 @@
 """What a model sees of the calculator."""
 
+import re
 from typing import Annotated
 
 import pydantic
 
+from deskhand.core.errors import ToolError
 from deskhand.core.guidance import Guide
 from deskhand.core.results import ToolResult
 from deskhand.core.tool import Tool
 from deskhand.tools.calculator.display import as_text, rounded
 from deskhand.tools.calculator.parser import evaluate
+
+_SQL = re.compile(r"[\s(]*(select|with)\b", re.IGNORECASE)
+
+# Two numbers and an operator. A bare - or / is more often a date or a range.
+_ARITHMETIC = re.compile(
+    r"\d[)）%]* ?(?:[+*×÷^＋＊]+|(?<=[ )）])[-/]|[-/](?=[(（])|[加减乘除][上去以]?"
+    r"|% of|plus|minus|times|(?:multiplied|divided) by) ?[(（$¥]*\d"
+    r"|(?:sqrt|square root of|factorial of|√) ?\(?\d|\d ?的(?:平方|立方|阶乘)",
+    re.IGNORECASE,
+)
 
 
 class Calculator(Tool):
@@ -16,6 +28,7 @@ class Calculator(Tool):
 
     name = "calculator"
     guide = Guide(
+        cue=_ARITHMETIC,
         instructions=(
             "Write the whole calculation as one expression, using only the numbers given. "
             "Leave out units and words. Don't work it out yourself."
@@ -24,6 +37,7 @@ class Calculator(Tool):
         examples=(
             ("How much is $640 after a 15% discount?", '{"expression": "640 * (1 - 15%)"}'),
             ("72、85、91 的平均数是多少？", '{"expression": "mean(72, 85, 91)"}'),
+            ("Work out (9.5 - 4) / 2", '{"expression": "(9.5 - 4) / 2"}'),
             ("Add the square root of 50 to 3 cubed.", '{"expression": "sqrt(50) + 3^3"}'),
         ),
     )
@@ -31,7 +45,7 @@ class Calculator(Tool):
     def run(
         self, expression: Annotated[str, pydantic.Field(coerce_numbers_to_str=True)]
     ) -> ToolResult:
-        """Do arithmetic. Use it for any calculation on numbers you already have.
+        """Evaluate an arithmetic expression made of plain numbers.
 
         Args:
             expression: Such as 80*15% + sqrt(2)^3. Common math functions work; log is base e.
@@ -39,5 +53,7 @@ class Calculator(Tool):
         Returns:
             the number, exact or to 15 significant digits.
         """
+        if _SQL.match(expression):
+            raise ToolError("That is SQL, not arithmetic. Send it to database_query.")
         value = rounded(evaluate(expression))
         return ToolResult(text=as_text(value), columns=["result"], rows=[[value]])

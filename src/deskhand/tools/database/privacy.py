@@ -60,6 +60,13 @@ _PRIVATE_VALUE = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
+_SECRET_SETTING = re.compile(
+    r"^[\w.:-]*(?:passw(?:or)?d|pwd|secret|token|credential|apikey|[_.-](?:pass|key)\b|密码|密钥)[\w.-]*$",
+    re.IGNORECASE,
+)
+_SENSITIVE_TABLE = _vocabulary(
+    "patient diagnosis prescription config configuration setting env", "患者 病 处方 配置 设置"
+)
 _SURNAMES = (
     "王李张刘陈杨黄赵吴周徐孙马朱胡郭何林高罗郑梁谢宋唐许韩邓冯曹彭曾肖田董潘袁蔡蒋余于杜叶程魏苏"
     "吕丁任卢姚沈钟姜崔谭陆范汪廖石金韦贾夏付方邹熊白孟秦邱侯江尹薛闫段雷龙黎史陶贺毛郝顾龚邵万钱"
@@ -74,7 +81,7 @@ def may_show(table: str, column: str, values: Collection[str]) -> bool:
     table, column = _words(table), _words(column)
     if re.search(_SECRET, f"{table} {column}") or re.search(f"{_PERSONAL}|{_FREE_TEXT}", column):
         return False
-    if any(_PRIVATE_VALUE.search(value) for value in values):
+    if re.search(_SENSITIVE_TABLE, table) or any(map(_PRIVATE_VALUE.search, values)):
         return False
     # What a name column names is said before it (product_name), or else by its table.
     subject = re.sub(_NAME, "", column).strip()
@@ -84,6 +91,11 @@ def may_show(table: str, column: str, values: Collection[str]) -> bool:
     if is_name or re.search(_PERSON, f"{table} {column}"):
         return False
     return not any(_PERSONS_NAME.fullmatch(value) for value in values)
+
+
+def names_secrets(cells: Collection[object]) -> bool:
+    """Whether these are the keys of a settings table, whose values may then be secrets."""
+    return any(isinstance(cell, str) and _SECRET_SETTING.search(cell) for cell in cells)
 
 
 def _words(name: str) -> str:

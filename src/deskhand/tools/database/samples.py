@@ -37,10 +37,13 @@ def _sample(engine: Engine, table: Table, stop: Stop) -> Remarks:
     starts = ", ".join(f"substr({quote(name)}, 1, {_MAX_CHARS + 1})" for name in names)
     sql = f"SELECT {starts} FROM {quote(table.name)} LIMIT {_ROWS_READ}"
     columns = engine.query(sql, (), stop, lambda _, rows: list(zip(*rows, strict=True)))
+    distinct = [set(cells) - {None, ""} for cells in columns]
+    if any(map(privacy.names_secrets, distinct)):
+        return {}
     return {
         (table.name, name): remark
-        for name, cells in zip(names, columns, strict=False)
-        if (remark := _remark(table.name, name, set(cells) - {None, ""}))
+        for name, cells in zip(names, distinct, strict=False)
+        if (remark := _remark(table.name, name, cells))
     }
 
 
