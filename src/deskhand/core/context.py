@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from deskhand.core.results import Step
+from deskhand.core.tables import Tables
+from deskhand.core.workspace import SHARED, Workspace
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,8 +17,12 @@ class RunContext:
         question: What the user asked. Empty when a tool is called directly.
         context: The caller's own object, as passed to `run`.
         steps: The conversation's finished steps, by id.
+        tables: Whole results, by step id.
+        workspace: Where to put files.
     """
 
     question: str = ""
     context: Any = None
     steps: Mapping[str, Step] = field(default_factory=dict)
+    tables: Tables = field(default_factory=lambda: Tables({}, {}))
+    workspace: Workspace = SHARED

@@ -28,6 +28,8 @@ class ToolResult:
     rows: list[list[Any]] = field(default_factory=list)
     truncated: bool = False
     files: list[Path] = field(default_factory=list)
+    #: The whole table as an Arrow file, where `rows` is only its start and no source has it.
+    spill: Path | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def failure(cls, text: str) -> "ToolResult":

@@ -32,6 +32,8 @@ class Tool:
     #: Seconds that a call may take. None leaves it to the agent.
     timeout: float | None = None
     guide: Guide = Guide()
+    #: The tool takes earlier results by step id, so the model must be shown those ids.
+    takes_results: bool = False
 
     @staticmethod
     def from_function(
@@ -65,6 +67,9 @@ class Tool:
     def brief(self, question: str, max_tokens: int) -> Briefing:
         """Tell the model what it must know first, within `max_tokens`. This may block."""
         return Briefing()
+
+    def warm(self) -> None:
+        """A run is starting: begin any slow set-up in the background. This must not block."""
 
     def deadline(self, default: float) -> float | None:
         """Seconds until a call is cancelled. Override it if the tool keeps its own time."""

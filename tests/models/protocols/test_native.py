@@ -38,6 +38,7 @@ async def test_each_request_extends_the_one_before(server, ask):
         f"Looking.\n{CALL}\n<tool_response>Rain</tool_response>It rains.",
         '<tool_call>{"name": "weather", "parameters": "{\\"city\\": \\"A\\"}"}</tool_call>',
         JSON,
+        f"I will look:\n{JSON}",
         f"```json\n{JSON}\n```",
     ],
 )

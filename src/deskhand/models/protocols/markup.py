@@ -17,7 +17,7 @@ _OPENING = re.compile(r"\s*<tool_call>\s*(?:```(?:json)?\s*)?")
 _CLOSING = re.compile(r"\s*(?:```\s*)?(?:</tool_call>|(?=<tool_call>)|\Z)")
 _NAME = re.compile(r'"name"\s*:\s*"([^"]{1,80})"')
 _HEAD = re.compile(r'\{\s*"name"\s*:\s*"([^"]{1,80})"\s*,\s*"arguments"\s*:\s*')
-_BARE = re.compile(r"(?:```(?:json)?\s*)?(\{.*\})(?:\s*```)?", re.S)
+_BARE = re.compile(r'(?:\A```(?:json)?\n|^)(?=\{\s*"name")', re.M)
 _OUR_TAGS = re.compile(r"<(?=/?tool_(?:call|response)>|\|\w+\|>)")
 
 
@@ -29,8 +29,7 @@ def split_calls(
     `seen` is the outside text in the conversation. Markup copied from it is a quotation.
     """
     if OPEN not in text:
-        call = _bare_call(text, offered)
-        return ("", [call]) if call else (text, [])
+        return _split_bare_call(text, offered, seen)
     start = next((m.end() for m in _START.finditer(text) if not m[0]), None)
     if start is None:
         return text, []
@@ -39,10 +38,14 @@ def split_calls(
         found, position = _read_block(text, opening.end())
         calls.extend(found)
     prose = text[:start].strip()
-    written = _SPACING.sub("", text[start + len(OPEN) : position].partition(CLOSE)[0])
-    if prose and any(written in _SPACING.sub("", source) for source in seen):
+    if prose and _is_copied(text[start + len(OPEN) : position].partition(CLOSE)[0], seen):
         return text, []
     return prose, calls
+
+
+def _is_copied(written: str, seen: Iterable[str]) -> bool:
+    written = _SPACING.sub("", written)
+    return any(written in _SPACING.sub("", source) for source in seen)
 
 
 def _read_block(text: str, start: int) -> tuple[list[ToolCall], int]:
@@ -77,16 +80,23 @@ def _envelope_at(text: str, start: int) -> tuple[object, int]:
         return {"name": head[1], "arguments": arguments}, end
 
 
-def _bare_call(text: str, offered: Collection[str]) -> ToolCall | None:
-    """A reply that is only a call's JSON: the model forgot the tags."""
-    if not (match := _BARE.fullmatch(text)):
-        return None
+def _split_bare_call(
+    text: str, offered: Collection[str], seen: Iterable[str]
+) -> tuple[str, list[ToolCall]]:
+    """A reply that ends in a call's JSON: the model forgot the tags."""
+    if not (match := _BARE.search(text)):
+        return text, []
+    prose, written = text[: match.start()].strip(), text[match.end() :]
+    if match[0]:  # only a whole reply may be fenced: after prose, that is an example
+        written = written.removesuffix("```")
     try:
-        value = whole_json(match[1])
+        value = whole_json(written)
     except ValueError:
-        return None
+        return text, []
     call = call_from_object(value) if {"arguments", "parameters"} & set(value) else None
-    return call if call and call.name in offered else None
+    if call is None or call.name not in offered or (prose and _is_copied(written, seen)):
+        return text, []
+    return prose, [call]
 
 
 def write_calls(prose: str, calls: Sequence[ToolCall]) -> str:

@@ -1,0 +1,69 @@
+"""Whole results by name. The model sees a preview; tools get the table, as Arrow."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING
+
+from deskhand.core.errors import ToolError
+from deskhand.core.results import Step
+from deskhand.core.threads import in_thread
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+STEP_ID = re.compile(r"(?<![\w.])r[1-9]\d{0,5}(?!\w)", re.ASCII)
+
+#: Reads all of a result whose preview was cut.
+ReadWhole = Callable[[Step], Awaitable["pa.Table"]]
+
+
+class Tables:
+    """One run's access to named results. Each is read on first use, and held for the run."""
+
+    def __init__(self, steps: Mapping[str, Step], readers: Mapping[str, ReadWhole]) -> None:
+        """`readers` is keyed by tool name."""
+        self._steps, self._readers = steps, readers
+        self._earlier = frozenset(steps)
+        self._held: dict[str, pa.Table] = {}
+        self._reading: dict[str, asyncio.Lock] = {}
+        self._read_again: set[str] = set()
+
+    def names(self) -> list[str]:
+        return [step.id for step in self._steps.values() if step.ok and step.result.columns]
+
+    async def get(self, step_id: str) -> "pa.Table":
+        """The whole table, with unique column names. Raises ToolError, never gives a part."""
+        step = self._steps.get(step_id)
+        if step is None or step_id not in self.names():
+            known = ", ".join(self.names()[-10:])
+            advice = f"The tables are: {known}." if known else "Run a query first."
+            fault = "doesn't exist" if step is None else "isn't a table" if step.ok else "failed"
+            raise ToolError(f"The result {step_id[:40]} {fault}. {advice}")
+        async with self._reading.setdefault(step_id, asyncio.Lock()):
+            if step_id not in self._held:
+                self._held[step_id] = await self._read(step)
+        return self._held[step_id]
+
+    def was_read_again(self, step_id: str) -> bool:
+        """Whether the table comes from asking an earlier run's source anew."""
+        return step_id in self._read_again
+
+    async def _read(self, step: Step) -> "pa.Table":
+        from deskhand.core import arrow
+
+        result = step.result
+        if result.spill is not None and result.spill.exists():
+            spill = result.spill
+            return await in_thread(lambda: arrow.read_spill(spill))
+        if not result.truncated:
+            return await in_thread(lambda: arrow.from_rows(result.columns, result.rows))
+        if step.tool not in self._readers:
+            raise ToolError(
+                f"Only the start of {step.id} was kept. Make it again with {step.tool}, "
+                "and use the new result."
+            )
+        table = await self._readers[step.tool](step)
+        if step.id in self._earlier:
+            self._read_again.add(step.id)
+        return table
