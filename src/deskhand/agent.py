@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from contextlib import aclosing
+from types import MappingProxyType
 from typing import Any, Self
 
 from deskhand.core import jsontext, secrets
@@ -14,9 +15,11 @@ from deskhand.core.limits import Limits
 from deskhand.core.loop import run_loop
 from deskhand.core.model import ChatModel
 from deskhand.core.offers import by_name
-from deskhand.core.results import RunResult
+from deskhand.core.results import DEFAULT_MAX_RESULT_CHARS, RunResult
+from deskhand.core.tables import Tables
 from deskhand.core.threads import in_thread, run_sync
-from deskhand.core.tool import DEFAULT_MAX_RESULT_CHARS, DEFAULT_TIMEOUT, Tool
+from deskhand.core.tool import DEFAULT_TIMEOUT, Tool
+from deskhand.core.workspace import Workspace
 from deskhand.models.choice import choose_model
 
 Instructions = str | Callable[[RunContext], str | Awaitable[str]]
@@ -54,6 +57,7 @@ class Agent:
         self.tools = tuple(by_name(map(_as_tool, tools)).values())
         self.limits = Limits(max_turns, max_tokens, max_cost, tool_timeout, max_result_chars)
         self.instructions = instructions
+        self._workspace = Workspace()
         self.model: ChatModel = (
             choose_model(model).model if model is None or isinstance(model, str) else model
         )
@@ -89,15 +93,17 @@ class Agent:
         if not isinstance(question, str) or not question.strip():
             raise SetupError("The question is empty. Pass some text.")
         conversation = conversation or Conversation()
-        instructions = await self._instructions(RunContext(question, context, conversation.steps))
+        steps = MappingProxyType(conversation.steps)
+        tables = Tables(steps, {tool.name: tool.read_whole for tool in self.tools})
+        run = RunContext(jsontext.encodable(question), context, steps, tables, self._workspace)
+        instructions = await self._instructions(run)
         session = self.model.session()
         loop = run_loop(
-            jsontext.encodable(question),
+            run,
             model=session,
             tools=self.tools,
             instructions=instructions,
             conversation=conversation,
-            context=context,
             limits=self.limits,
             stream=stream,
         )
@@ -115,9 +121,10 @@ class Agent:
         return (await text if inspect.isawaitable(text) else text) or ""
 
     def close(self) -> None:
-        """Release what the tools hold."""
+        """Release what the tools hold, and delete the charts and other files that they made."""
         for tool in self.tools:
             tool.close()
+        self._workspace.close()
 
     async def aclose(self) -> None:
         await in_thread(self.close)

@@ -2,8 +2,9 @@
 
 import asyncio
 import copy
+import dataclasses
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from deskhand.core.context import RunContext
 from deskhand.core.events import StepFinished, StepStarted
@@ -11,6 +12,8 @@ from deskhand.core.limits import Limits
 from deskhand.core.messages import ToolCall
 from deskhand.core.model import Emit
 from deskhand.core.results import Step, ToolResult
+from deskhand.core.returns import capped
+from deskhand.core.tables import STEP_ID
 from deskhand.core.tool import Tool
 
 MAX_CALLS_AT_ONCE = 32
@@ -30,29 +33,57 @@ class Dispatch:
     ) -> None:
         """`calls` is keyed by step id."""
         self._calls, self._tools, self._run, self._limits = calls, tools, run, limits
-        self._finished: dict[str, Step] = {}
+        self._steps = {
+            step_id: Step(step_id, call.name, call.arguments, 0, _INTERRUPTED)
+            for step_id, call in calls.items()
+        }
         self._slots = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
 
-    async def run(self, emit: Emit) -> None:
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        """One step for each call, in order. An unfinished one reads as interrupted."""
+        return tuple(self._steps.values())
+
+    async def run(self, on_step: Callable[[], None], emit: Emit) -> None:
+        tasks: dict[str, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as group:
             for step_id, call in self._calls.items():
-                group.create_task(self._run_one(step_id, call, emit))
+                needed = [tasks[name] for name in self._names_in(call) if name in tasks]
+                tasks[step_id] = group.create_task(self._run_one(step_id, needed, on_step, emit))
 
-    def steps(self) -> tuple[Step, ...]:
-        """One step for each call, in order, even if the run was cancelled."""
-        return tuple(
-            self._finished.get(step_id) or Step(step_id, call.name, call.arguments, 0, _INTERRUPTED)
-            for step_id, call in self._calls.items()
-        )
+    def _names_in(self, call: ToolCall) -> list[str]:
+        """A model may ask for a query and for its chart in one turn."""
+        tool = self._tools.get(call.name)
+        texts = map(str, call.arguments.values()) if tool and tool.takes_results else ()
+        return [name for text in texts for name in STEP_ID.findall(text)]
 
-    async def _run_one(self, step_id: str, call: ToolCall, emit: Emit) -> None:
+    async def _run_one(
+        self,
+        step_id: str,
+        needed: list[asyncio.Task[None]],
+        on_step: Callable[[], None],
+        emit: Emit,
+    ) -> None:
+        call = self._calls[step_id]
+        if needed:
+            await asyncio.wait(needed)
         async with self._slots:
             emit(StepStarted(step_id, call.name, call.arguments))
             started = time.perf_counter()
-            result = await self._result_of(call)
+            result = self._labelled(step_id, await self._result_of(call))
         step = Step(step_id, call.name, call.arguments, time.perf_counter() - started, result)
-        self._finished[step_id] = step
+        self._steps[step_id] = step
+        on_step()
         emit(StepFinished(step))
+
+    def _labelled(self, step_id: str, result: ToolResult) -> ToolResult:
+        """Tell the model a table's name, if some tool can take it."""
+        is_table = result.ok and result.columns and (len(result.rows) > 1 or "\n" in result.text)
+        if not is_table or not any(tool.takes_results for tool in self._tools.values()):
+            return result
+        whole = f" (a preview: tools given {step_id} get all of it)" if result.truncated else ""
+        labelled = dataclasses.replace(result, text=f"Table {step_id}{whole}:\n{result.text}")
+        return capped(labelled, self._limits.max_result_chars)
 
     async def _result_of(self, call: ToolCall) -> ToolResult:
         tool = self._tools.get(call.name)

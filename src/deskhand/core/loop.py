@@ -6,7 +6,6 @@ import itertools
 import uuid
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from functools import partial
-from types import MappingProxyType
 
 from deskhand.core.context import RunContext
 from deskhand.core.conversation import Conversation
@@ -15,7 +14,6 @@ from deskhand.core.events import (
     DraftWithdrawn,
     Event,
     RunFinished,
-    StepFinished,
     TextDelta,
     TurnStarted,
 )
@@ -35,13 +33,12 @@ _PROTOCOL_TOKENS = 300
 
 
 async def run_loop(
-    question: str,
+    run: RunContext,
     *,
     model: ModelSession,
     tools: Sequence[Tool],
     instructions: str,
     conversation: Conversation,
-    context: object,
     limits: Limits,
     stream: bool,
 ) -> AsyncGenerator[Event, None]:
@@ -49,12 +46,14 @@ async def run_loop(
         async for event in starting:
             yield event
 
+    question = run.question
+    for tool in tools:
+        tool.warm()
     offers = await make_offers(tools, question, model.prompt_tokens)
     offered = by_name(offer.tool for offer in offers)
     fixed_tokens = offer_tokens(offers) + estimate_tokens(instructions) + _PROTOCOL_TOKENS
     asked = UserMessage(question)
     window = Window(conversation.messages, asked, model.prompt_tokens - fixed_tokens)
-    run = RunContext(question, context, MappingProxyType(conversation.steps))
     today = f"{datetime.date.today():%Y-%m-%d (%A)}"
     referee, call_ids = Referee(question), _call_ids(conversation.messages)
     steps: list[Step] = []
@@ -90,19 +89,22 @@ async def run_loop(
             calls = {conversation.new_step_id(): call for call in reply.calls}
             dispatch = Dispatch(calls, offered, run, limits)
             # Kept up to date from the start: a caller may stop reading and ask again at once.
-            place = record(ToolRound(reply, dispatch.steps()))
-            try:
-                async with Relay(dispatch.run) as running:
-                    async for event in running:
-                        if isinstance(event, StepFinished):
-                            conversation.replace(place, ToolRound(reply, dispatch.steps()))
-                        yield event
-            finally:
-                conversation.replace(place, round_ := ToolRound(reply, dispatch.steps()))
+            place = record(ToolRound(reply, dispatch.steps))
+            keep = partial(_keep_round, conversation, place, reply, dispatch)
+            async with Relay(partial(dispatch.run, keep)) as running:
+                async for event in running:
+                    yield event
+            round_ = ToolRound(reply, dispatch.steps)
             window.add(round_)
             steps.extend(round_.steps)
             referee.saw(round_)
         referee.stop(limits.reached(turn, model.usage, model.cost))
+
+
+def _keep_round(
+    conversation: Conversation, place: int, reply: AssistantMessage, dispatch: Dispatch
+) -> None:
+    conversation.replace(place, ToolRound(reply, dispatch.steps))
 
 
 def _follow_draft(draft: list[str], event: Event) -> None:

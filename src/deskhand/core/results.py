@@ -7,6 +7,8 @@ from typing import Any, Literal
 from deskhand.core import jsontext
 from deskhand.core.usage import Usage
 
+DEFAULT_MAX_RESULT_CHARS = 20_000
+
 StopReason = Literal[
     "answered",
     "max_turns",

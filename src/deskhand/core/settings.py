@@ -13,7 +13,8 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from deskhand.core.errors import SetupError
 from deskhand.core.textfiles import read_text
-from deskhand.core.tool import DEFAULT_MAX_RESULT_CHARS, DEFAULT_TIMEOUT
+from deskhand.core.results import DEFAULT_MAX_RESULT_CHARS
+from deskhand.core.tool import DEFAULT_TIMEOUT
 
 ProtocolName = Literal["native", "text", "guided"]
 

@@ -59,10 +59,7 @@ class Tables:
         if not result.truncated:
             return await in_thread(lambda: arrow.from_rows(result.columns, result.rows))
         if step.tool not in self._readers:
-            raise ToolError(
-                f"Only the start of {step.id} was kept. Make it again with {step.tool}, "
-                "and use the new result."
-            )
+            raise ToolError(f"Only the start of {step.id} was kept, and {step.tool} isn't offered.")
         table = await self._readers[step.tool](step)
         if step.id in self._earlier:
             self._read_again.add(step.id)

@@ -1,23 +1,25 @@
 """`Tool`, and the two ways to make one from a function."""
 
 import asyncio
-import dataclasses
 import functools
 import inspect
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
-from deskhand.core import jsontext, secrets
+from deskhand.core import secrets
 from deskhand.core.context import RunContext
 from deskhand.core.errors import SetupError, ToolError
 from deskhand.core.guidance import Briefing, Guide
-from deskhand.core.results import ToolResult
+from deskhand.core.results import DEFAULT_MAX_RESULT_CHARS, Step, ToolResult
+from deskhand.core.returns import as_result, capped
 from deskhand.core.signature import Signature
 from deskhand.core.threads import in_thread, run_sync
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 DEFAULT_TIMEOUT = 60.0
-DEFAULT_MAX_RESULT_CHARS = 20_000
 
 _VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -75,6 +77,13 @@ class Tool:
         """Seconds until a call is cancelled. Override it if the tool keeps its own time."""
         return default if self.timeout is None else self.timeout
 
+    async def read_whole(self, step: Step) -> "pa.Table":
+        """All of a table that this tool cut. Override it if the source can be asked again."""
+        raise ToolError(
+            f"Only the start of {step.id} was kept. Make it again with {self.name}, "
+            "and use the new result."
+        )
+
     def close(self) -> None:
         """Release what the tool holds. It must still work afterwards."""
 
@@ -99,7 +108,10 @@ class Tool:
         try:
             positional, keywords = signature.bind(arguments, run)
             async with clock:
-                result = await _execute(functools.partial(self._function, *positional, **keywords))
+                value = await _execute(functools.partial(self._function, *positional, **keywords))
+                convert = functools.partial(as_result, value, run.workspace, max_chars)
+                is_light = value is None or isinstance(value, str | int | float | ToolResult)
+                result = convert() if is_light else await in_thread(convert)
         except ToolError as error:
             result = ToolResult.failure(secrets.redact(str(error)))
         except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -112,7 +124,7 @@ class Tool:
                 if clock.expired()
                 else f"{type(error).__name__}: {secrets.one_line(str(error), 500)}"
             )
-        return _capped(result, max_chars)
+        return capped(result, max_chars)
 
     @functools.cached_property
     def _function(self) -> Callable[..., Any]:
@@ -172,30 +184,13 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     return Tool.from_function(function, **options)
 
 
-async def _execute(call: Callable[[], Any]) -> ToolResult:
+async def _execute(call: Callable[[], Any]) -> Any:
     value = call() if inspect.iscoroutinefunction(call) else await in_thread(lambda: _read(call()))
     if inspect.isawaitable(value):
         value = await value
-    if inspect.isasyncgen(value):
-        value = [item async for item in value]
-    if isinstance(value, ToolResult):
-        return value
-    if value is None or (isinstance(value, str) and not value):
-        return ToolResult(text="The tool ran and returned nothing.")
-    return ToolResult(text=value if isinstance(value, str) else jsontext.dumps(value))
+    return [item async for item in value] if inspect.isasyncgen(value) else value
 
 
 def _read(value: Any) -> Any:
     # A generator's body must run in the thread too, under the timeout.
     return list(value) if inspect.isgenerator(value) else value
-
-
-def _capped(result: ToolResult, max_chars: int) -> ToolResult:
-    text, truncated = secrets.hide_known(result.text), result.truncated
-    if len(text) > max_chars:
-        notice = f"\n[Cut: this is the start of {len(text):,} characters. Ask for less.]"
-        text, truncated = (text[: max(max_chars - len(notice), 0)] + notice)[:max_chars], True
-    text = jsontext.encodable(text)
-    if text == result.text:
-        return result
-    return dataclasses.replace(result, text=text, truncated=truncated)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deskhand.core.errors import ToolError
-from deskhand.tools.database.preview import preview
+from deskhand.core.preview import preview
 
 
 def test_cells_that_could_be_confused():

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from deskhand.core.escaping import printable
 from deskhand.core.guidance import Briefing, Guide
 from deskhand.core.tool import Tool
 from deskhand.core.usage import estimate_tokens
 from deskhand.tools.database import samples as sampling
 from deskhand.tools.database.catalog import Table
 from deskhand.tools.database.ddl import create_statement
-from deskhand.tools.database.escaping import printable
 from deskhand.tools.database.source import Source
 
 _SUMMARY_TOKENS = 100

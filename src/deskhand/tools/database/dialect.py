@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from deskhand.tools.database.escaping import printable
+from deskhand.core.escaping import printable
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """The failures of a query that the tool can add advice to, whichever layer found them."""
 
 from deskhand.core.errors import ToolError
-from deskhand.tools.database.escaping import printable
+from deskhand.core.escaping import printable
 
 
 class NotAQuery(ToolError):

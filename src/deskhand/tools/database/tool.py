@@ -6,20 +6,23 @@ import functools
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from deskhand.core.errors import SetupError, ToolError
 from deskhand.core.guidance import Briefing, Guide
-from deskhand.core.results import ToolResult
+from deskhand.core.preview import preview
+from deskhand.core.results import Step, ToolResult
 from deskhand.core.threads import in_thread
 from deskhand.core.tool import Tool
 from deskhand.tools.database import briefing, guard, hints
 from deskhand.tools.database.engines import open_engine
-from deskhand.tools.database.engines.base import EngineFactory
+from deskhand.tools.database.engines.base import EngineFactory, Reader, T
 from deskhand.tools.database.errors import UnknownName, UnknownTable, Unreadable
-from deskhand.tools.database.preview import preview
 from deskhand.tools.database.source import Source
 from deskhand.tools.database.stop import Stop
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,10 +114,25 @@ class Database(Tool):
             parameters: Values for ? placeholders, if any.
             source: Which database to query.
         """
+        reader = functools.partial(preview, max_rows=self._max_rows)
+        return await self._query(reader, sql, parameters, source)
+
+    async def read_whole(self, step: Step) -> "pa.Table":
+        def read(columns: list[str], rows: Iterable[Sequence[Any]]) -> "pa.Table":
+            from deskhand.core import arrow
+
+            return arrow.from_rows(columns, rows)
+
+        given = step.arguments
+        return await self._query(
+            read, given["sql"], given.get("parameters") or (), given.get("source") or ""
+        )
+
+    async def _query(self, read: Reader[T], sql: str, parameters: Sequence[Any], source: str) -> T:
         stop = Stop(self._seconds)
         try:
             async with asyncio.timeout(self._seconds):
-                return await in_thread(lambda: self._answer(sql, parameters, source, stop))
+                return await in_thread(lambda: self._answer(read, sql, parameters, source, stop))
         except TimeoutError:
             raise ToolError(
                 f"The query timed out after {self._seconds:g} s and was stopped. "
@@ -123,7 +141,9 @@ class Database(Tool):
         finally:
             stop.trigger()
 
-    def _answer(self, sql: str, parameters: Sequence[Any], name: str, stop: Stop) -> ToolResult:
+    def _answer(
+        self, reader: Reader[T], sql: str, parameters: Sequence[Any], name: str, stop: Stop
+    ) -> T:
         sql = guard.unwrap(sql)
         source = self._named(name) if name else self._inferred(sql)
         read: set[str] = set()
@@ -133,7 +153,6 @@ class Database(Tool):
             except Unreadable:
                 source.engine.compile(sql, parameters, stop)  # its own error says more
                 raise
-            reader = functools.partial(preview, max_rows=self._max_rows)
             return source.engine.query(sql, parameters, stop, reader)
         except UnknownName as error:
             advice = hints.advice(error, sql, read, source.tables(), source.dialect)

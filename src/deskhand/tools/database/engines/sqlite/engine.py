@@ -10,13 +10,13 @@ from typing import Any
 
 from deskhand.core import secrets
 from deskhand.core.errors import ToolError
+from deskhand.core.escaping import printable
 from deskhand.tools.database import errors
 from deskhand.tools.database.catalog import Table
 from deskhand.tools.database.engines.base import Engine, Reader, T
 from deskhand.tools.database.engines.sqlite import authorizer, reflection
 from deskhand.tools.database.engines.sqlite.dialect import SQLITE
 from deskhand.tools.database.engines.sqlite.files import Changed
-from deskhand.tools.database.escaping import printable
 from deskhand.tools.database.stop import Stop
 
 _MAX_VALUE_BYTES = 32_000_000

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from deskhand.core.errors import ToolError
-from deskhand.core.results import ToolResult
-from deskhand.core.tool import DEFAULT_MAX_RESULT_CHARS
-from deskhand.tools.database.escaping import printable
+from deskhand.core.escaping import printable
+from deskhand.core.results import DEFAULT_MAX_RESULT_CHARS, ToolResult
 
 _KEPT_CHARS = 2_000  # of a cell in `rows`, and in the text if there is no other row
 _SHOWN_CHARS = 200
@@ -15,8 +14,10 @@ _ROOM = DEFAULT_MAX_RESULT_CHARS - 300  # the rest is for the closing line
 _MISTAKABLE = re.compile(r"""\A(null\Z|\Z|[\s"(<])|\s\Z|[|…]""", re.IGNORECASE)
 
 
-def preview(columns: list[str], stream: Iterable[Sequence[Any]], max_rows: int) -> ToolResult:
-    """Read at most one row more than is shown."""
+def preview(
+    columns: list[str], stream: Iterable[Sequence[Any]], max_rows: int, total: int | None = None
+) -> ToolResult:
+    """Read at most one row more than is shown. `total` is the number of rows, if that is known."""
     # Leave half of a row's room for separators and notices, however wide it is.
     share = _ROOM // (2 * max(len(columns), 1))
     lines = [_line(columns, _SHOWN_CHARS)]
@@ -37,13 +38,15 @@ def preview(columns: list[str], stream: Iterable[Sequence[Any]], max_rows: int) 
         raise ToolError("The result is too wide to show. Select fewer columns.")
     if roomy and len(lines[0]) + len(roomy) < _ROOM:
         lines[1] = roomy
-    if more:
+    if more and total is not None:
+        lines.append(f"(Cut: only the first {len(rows)} of {total:,} rows are shown.)")
+    elif more:
         lines.append(
             f"(Cut: only the first {len(rows)} rows are shown, and there are more. "
             "Don't count or add these up: compute counts and totals in SQL.)"
         )
     elif not rows:
-        lines.append("(The query returned no rows.)")
+        lines.append("(The query returned no rows.)" if total is None else "(No rows.)")
     return ToolResult(
         text="\n".join(lines), columns=columns, rows=rows, truncated=more or shortened
     )
