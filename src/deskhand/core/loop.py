@@ -55,7 +55,8 @@ async def run_loop(
     asked = UserMessage(question)
     window = Window(conversation.messages, asked, model.prompt_tokens - fixed_tokens)
     today = f"{datetime.date.today():%Y-%m-%d (%A)}"
-    referee, call_ids = Referee(question), _call_ids(conversation.messages)
+    referee = Referee(question, doubts_memory=model.is_small and bool(offers))
+    call_ids = _call_ids(conversation.messages)
     steps: list[Step] = []
 
     def record(message: Message) -> int:

@@ -52,6 +52,10 @@ class ModelSession(Protocol):
     def prompt_tokens(self) -> int:
         """How much of the context a prompt may fill."""
 
+    @property
+    def is_small(self) -> bool:
+        """Whether the model is apt to make up what it could have looked up."""
+
     async def start(self, emit: Emit) -> None:
         """Get ready to reply, which for a local model can take minutes."""
 

@@ -70,6 +70,10 @@ class Tool:
         """Tell the model what it must know first, within `max_tokens`. This may block."""
         return Briefing()
 
+    def is_cued_by(self, question: str) -> bool:
+        """Whether the question surely needs this tool. This must be quick."""
+        return bool(self.guide.cue and self.guide.cue.search(question))
+
     def warm(self) -> None:
         """A run is starting: begin any slow set-up in the background. This must not block."""
 

@@ -85,7 +85,15 @@ def test_a_reply_that_opens_with_markup_is_never_an_answer(rest):
 )
 async def test_only_small_models_get_reminders(server, ask, monkeypatch, name, sent):
     monkeypatch.setenv("DESKHAND_OLLAMA_URL", server.url)
-    server.script("5")
+    server.script("五")
     model = {"name": name, "base_url": server.url if name == "any" else None}
     await ask("算 2+3", tools=[Calculator()], model=model)
     assert server.requests[0]["messages"][1]["content"] == sent
+
+
+async def test_a_small_models_figures_from_memory_are_asked_for_again_once(server, ask, cities):
+    server.script("It is 30°.", Say(calls=[wire_call("weather", {"city": "A"})]), "It is 25°.")
+    assert ((await ask(model={"name": "ollama"})).answer, cities) == ("It is 25°.", ["A"])
+    assert "30°" not in str(server.requests[1])
+    server.script("In 1969.", "In 1969.")
+    assert (await ask("When was Apollo 11?", model={"name": "ollama"})).answer == "In 1969."

@@ -181,3 +181,17 @@ def test_date_spellings(values, spelling):
 def test_a_table_of_settings_that_holds_a_secret_is_not_sampled(make, setting):
     path = make(f"CREATE TABLE t(k, v TEXT); INSERT INTO t VALUES ('{setting}', 'hunter2')")
     assert "hunter2" not in Database(path).brief("", 1000).text
+
+
+@pytest.mark.parametrize(
+    ("question", "cued"),
+    [
+        ("List the invoice lines", True),
+        ("Which category is largest?", True),
+        ("哪家门店最大？", True),
+        ("Hello, what is a line?", False),
+    ],
+)
+def test_a_tables_name_cues_the_tool(make, question, cued):
+    path = make("CREATE TABLE InvoiceLine(a); CREATE TABLE categories(a); CREATE TABLE 门店(a)")
+    assert Database(path).is_cued_by(question) is cued

@@ -69,7 +69,7 @@ def outside_text(prompt: Prompt) -> Iterator[str]:
 def question_text(question: str, prompt: Prompt, endpoint: Endpoint) -> str:
     """Small models work sums out in their heads, wrongly, unless told which tool to use."""
     tools = (offer.tool for offer in prompt.offers if endpoint.small)
-    cued = [tool.name for tool in tools if tool.guide.cue and tool.guide.cue.search(question)]
+    cued = [tool.name for tool in tools if tool.is_cued_by(question)]
     return f"{question} (Use {' and '.join(cued)}.)" if cued else question
 
 

@@ -1,5 +1,7 @@
 """An engine under its name, with what is remembered of its schema."""
 
+import functools
+import re
 import threading
 from contextlib import suppress
 
@@ -37,9 +39,22 @@ class Source:
     def table_keys(self) -> set[str]:
         return {self.dialect.fold(table.name) for table in self.tables()}
 
+    def is_named_in(self, question: str) -> bool:
+        """Whether the question has a table's name, singular or plural, as last seen."""
+        words = _singular_words(question)
+        names = (_singular_words(table.name) for table in self._tables)
+        return any(len(name.strip().encode()) > 2 and name in words for name in names)
+
     def remarks(self, tables: tuple[Table, ...]) -> samples.Remarks:
         """Sample once for each schema, so that the prompt stays the same as rows come and go."""
         with self._sampling:
             if tables != self._sampled:
                 self._sampled, self._remarks = tables, samples.collect(self.engine, tables)
             return self._remarks
+
+
+@functools.lru_cache(maxsize=4096)
+def _singular_words(text: str) -> str:
+    """Words with spaces around them. Each hanzi counts as one, so Chinese matches anywhere."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_a-zA-Z]", text[:2000])
+    return f" {' '.join(re.sub(r'(ies|y|e?s|e)$', '', word.lower()) for word in words)} "

@@ -103,6 +103,9 @@ class Database(Tool):
     def brief(self, question: str, max_tokens: int) -> Briefing:
         return briefing.brief(self._sources, self._notes, self._samples, max_tokens)
 
+    def is_cued_by(self, question: str) -> bool:
+        return any(source.is_named_in(question) for source in self._sources)
+
     def deadline(self, default: float) -> None:
         """None, since `run` keeps the time itself and knows that the query has stopped."""
 
