@@ -6,8 +6,16 @@ from deskhand._lazy import lazy_exports
 
 if TYPE_CHECKING:
     from deskhand.tools.calculator import Calculator as Calculator
+    from deskhand.tools.chart import Chart as Chart
     from deskhand.tools.database import Database as Database
+    from deskhand.tools.python import Python as Python
 
 __all__, __getattr__ = lazy_exports(
-    __name__, {"calculator": ["Calculator"], "database": ["Database"]}
+    __name__,
+    {
+        "calculator": ["Calculator"],
+        "chart": ["Chart"],
+        "database": ["Database"],
+        "python": ["Python"],
+    },
 )

@@ -60,6 +60,9 @@ class Backend(ABC):
     name: ClassVar[str]
     #: One short sentence for the model: the libraries here, and what a result such as r1 is.
     abilities: ClassVar[str]
+    can_install: ClassVar[bool] = True
+    #: Starting costs nothing but time, so it may be done before any code has been written.
+    starts_early: ClassVar[bool] = True
 
     @abstractmethod
     def check(self) -> None:

@@ -1,0 +1,151 @@
+"""Checks the packages that a model names, and installs them into a cached folder."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import time
+from collections.abc import Iterable, Sequence
+from importlib import metadata, util
+from pathlib import Path
+
+import platformdirs
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from deskhand.core.errors import ToolError
+from deskhand.core.secrets import one_line
+
+MAX_PACKAGES = 20
+INSTALL_SECONDS = 300
+
+# Narrower than the standard: no URL, marker, local version or `===`, which can all carry any text.
+_PLAIN = re.compile(r"(?!.*===)[\w.,\[\]<>=!~* -]{1,200}", re.ASCII)
+# What pip needs to find its settings and its index. It is given nothing else.
+_PASSED_ON = re.compile(
+    r"PATH|HOME|USERPROFILE|(LOCAL)?APPDATA|SYSTEMROOT|LANG|LC_\w+|XDG_(CONFIG|CACHE)_\w+"
+    r"|LD_LIBRARY_PATH|(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE"
+    r"|PIP_((EXTRA_)?INDEX_URL|NO_INDEX|FIND_LINKS|TRUSTED_HOST|CERT|PROXY|CONFIG_FILE)",
+    re.IGNORECASE,
+)
+PIP_INSTALL = ("install", "--only-binary=:all:", "--no-input", "--disable-pip-version-check", "-q")
+
+
+def checked(requirements: Iterable[str]) -> list[str]:
+    """Each requirement once, in its normal form, or a ToolError."""
+    given = [text.strip() for text in requirements if text.strip()]
+    if len(given) > MAX_PACKAGES:
+        raise ToolError(f"That is over {MAX_PACKAGES} packages. Name only those that you import.")
+    return sorted(set(map(_normal, given)))
+
+
+def install(requirements: Sequence[str]) -> Path:
+    """A folder for `sys.path` with what this environment lacks. It blocks, and raises ToolError."""
+    from filelock import FileLock, Timeout
+
+    wanted, pins = checked(requirements), _pins()
+    identity = json.dumps([wanted, pins, sys.version, sysconfig.get_platform()])
+    folder = _cache() / hashlib.sha256(identity.encode()).hexdigest()[:24]
+    deadline = time.monotonic() + INSTALL_SECONDS
+    try:
+        if not folder.is_dir():
+            folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with FileLock(folder.with_suffix(".lock"), timeout=INSTALL_SECONDS):
+                if not folder.is_dir():
+                    _build(wanted, pins, folder, deadline)
+    except (Timeout, subprocess.TimeoutExpired):
+        raise failure(wanted, f"it took over {INSTALL_SECONDS} s") from None
+    except OSError as error:
+        raise failure(wanted, f"{error.strerror} (see DESKHAND_PACKAGE_CACHE)") from error
+    except subprocess.CalledProcessError as error:
+        raise failure(wanted, pip_complaint(error.stderr)) from None
+    return folder
+
+
+def failure(requirements: Sequence[str], cause: str) -> ToolError:
+    return ToolError(
+        f"Couldn't install {', '.join(requirements)}: {cause.rstrip('.')}. Only wheels that fit "
+        "the installed versions can be used. Check the name, or do without it."
+    )
+
+
+def pip_complaint(stderr: str) -> str:
+    errors = re.findall(r"^ERROR: (.*)", stderr, re.MULTILINE)
+    return one_line(errors[0] if errors else stderr.strip().rpartition("\n")[2])
+
+
+def _normal(text: str) -> str:
+    try:
+        requirement = Requirement(text if _PLAIN.fullmatch(text) else "")
+    except InvalidRequirement:
+        raise ToolError(
+            f"{text[:80]!r} isn't a package's name. Give a name such as scipy or scipy>=1.11, "
+            "with no URL, path or option."
+        ) from None
+    # Dots become dashes, or pip would take a name such as `a.zip` for a file.
+    requirement.name = canonicalize_name(requirement.name)
+    requirement.extras = {canonicalize_name(extra) for extra in requirement.extras}
+    return str(requirement)
+
+
+def _cache() -> Path:
+    if chosen := os.environ.get("DESKHAND_PACKAGE_CACHE"):
+        return Path(chosen).expanduser().absolute()
+    return platformdirs.user_cache_path("deskhand", appauthor=False) / "packages"
+
+
+def _pins() -> list[str]:
+    """Every installed version. The sandbox has loaded some already, so none may be replaced."""
+    versions: dict[str, str] = {}
+    for found in metadata.distributions(path=[entry for entry in sys.path if entry]):
+        about = found.metadata
+        if "Name" in about and "Version" in about:
+            versions.setdefault(canonicalize_name(about["Name"]), about["Version"])
+    return sorted(f"{name}==={version}" for name, version in versions.items())
+
+
+def _build(wanted: Sequence[str], pins: Sequence[str], folder: Path, deadline: float) -> None:
+    work = folder.with_suffix(".unfinished")
+    shutil.rmtree(work, ignore_errors=True)
+    (work / "site").mkdir(parents=True)
+    environment = {name: text for name, text in os.environ.items() if _PASSED_ON.fullmatch(name)}
+
+    def pip(*arguments: str) -> None:
+        subprocess.run(
+            [sys.executable, "-P", *_pip_program(), *PIP_INSTALL, "--no-user", *arguments],
+            cwd=work,
+            # An environment that its system manages isn't changed, so pip needn't guard it.
+            env=environment | {"TMPDIR": str(work), "PIP_BREAK_SYSTEM_PACKAGES": "1"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=deadline - time.monotonic(),
+            check=True,
+        )
+
+    try:
+        (work / "pins.txt").write_text("\n".join(pins), "utf-8")
+        # Planned first, since --target alone would fetch numpy and the rest again.
+        pip("--dry-run", "--report=plan.json", "--constraint=pins.txt", *wanted)
+        plan = [
+            step["metadata"] for step in json.loads((work / "plan.json").read_bytes())["install"]
+        ]
+        if plan:
+            exact = [f"{canonicalize_name(each['name'])}=={each['version']}" for each in plan]
+            pip("--no-deps", "--target=site", *exact)
+        (work / "site").rename(folder)
+    finally:
+        shutil.rmtree(work, ignore_errors=True)
+
+
+def _pip_program() -> list[str]:
+    if util.find_spec("pip"):
+        return ["-m", "pip"]
+    # Environments made by uv have no pip, but Python's own copy runs straight from its wheel.
+    for wheel in Path(sysconfig.get_path("stdlib"), "ensurepip", "_bundled").glob("pip-*.whl"):
+        return [str(wheel / "pip")]
+    raise ToolError("Packages can't be installed, as this Python has no pip. Do without them.")

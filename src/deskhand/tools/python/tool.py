@@ -1,0 +1,159 @@
+"""`Python`: the tool that joins a sandbox, the named results and the report."""
+
+import contextlib
+import copy
+import math
+import sys
+import threading
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from deskhand.core.context import RunContext
+from deskhand.core.errors import SetupError, ToolError
+from deskhand.core.guidance import Guide
+from deskhand.core.results import ToolResult
+from deskhand.core.threads import in_thread
+from deskhand.core.tool import Tool
+from deskhand.tools.python.backends import AUTOMATIC, CLASSES, new_backend
+from deskhand.tools.python.backends.base import Backend, Job, Unavailable
+from deskhand.tools.python.choice import Choice
+from deskhand.tools.python.code import results_read, unwrap
+from deskhand.tools.python.report import report
+
+
+class Python(Tool):
+    """Runs a model's code in a sandbox. No backend runs it unconfined.
+
+    Args:
+        backend: `local`, `monty`, `e2b`, or `auto` for the first of `local` and `monty` that works.
+        timeout: Seconds for the code, without start-up or installs.
+        memory_mb: The most memory that one call may use.
+        allow_packages: Whether the model may have packages installed.
+    """
+
+    name = "python_executor"
+    takes_results = True
+    guide = Guide(
+        argument="code",
+        language="python",
+        requests=("Simulate 1000 rolls of two dice", "写代码找出100以内的所有质数"),
+    )
+
+    def __init__(
+        self,
+        backend: str | Backend = "auto",
+        timeout: float = 30,
+        *,
+        memory_mb: int = 1024,
+        allow_packages: bool = False,
+    ) -> None:
+        if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
+            raise SetupError(f"timeout is {timeout!r}. Give a number of seconds above 0.")
+        if not isinstance(memory_mb, int) or memory_mb < 1:
+            raise SetupError(f"memory_mb is {memory_mb!r}. Give a whole number, 1 or more.")
+        self.timeout = self._seconds = timeout
+        self._memory_mb = memory_mb
+        self._allow_packages = allow_packages
+        self.sandbox = Choice(_candidates(backend))
+        self._warming: threading.Thread | None = None
+
+    # Not cached, since `auto` may yet fall back to a backend with other abilities.
+    @property
+    def description(self) -> str:
+        return (
+            "Run Python for multi-step calculation or analysis. Returns what it prints and its "
+            f"last expression. Each call starts clean. {self.sandbox.expected().abilities}"
+        )
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        schema = copy.deepcopy(super().schema)
+        schema["function"]["description"] = self.description
+        arguments = schema["function"]["parameters"]["properties"]
+        arguments["packages"].pop("default", None)
+        if not (self._allow_packages and self.sandbox.expected().can_install):
+            del arguments["packages"]
+        return schema
+
+    def warm(self) -> None:
+        if self._warming is None and self.sandbox.expected().starts_early:
+            warming = threading.Thread(target=self._start_quietly, name="deskhand", daemon=True)
+            warming.start()
+            self._warming = warming
+
+    def deadline(self, default: float) -> None:
+        """None, since the backend times the code alone and knows that it has stopped."""
+
+    def close(self) -> None:
+        warming, self._warming = self._warming, None
+        self.sandbox.close()
+        if warming is not None and warming.is_alive():
+            warming.join()  # or it might start a sandbox after this
+            self.sandbox.close()
+
+    async def run(self, run: RunContext, code: str, packages: Sequence[str] = ()) -> ToolResult:
+        """Run Python.
+
+        Args:
+            code: The Python source.
+            packages: Names of packages to install first.
+        """
+        code = unwrap(code)
+        known = run.tables.names()
+        try:
+            backend = await in_thread(self.sandbox.started)
+            missing, names = await in_thread(
+                lambda: (self._missing(packages, backend), results_read(code, known))
+            )
+            job = Job(
+                code=code,
+                tables={name: await run.tables.get(name) for name in names},
+                packages=missing,
+                timeout=self._seconds,
+                memory_mb=self._memory_mb,
+                new_folder=run.workspace.new_folder,
+            )
+            notes = [_read_again(name) for name in names if run.tables.was_read_again(name)]
+            outcome = await backend.run(job)
+        except Unavailable as error:
+            raise ToolError(f"{error} No code was run. Answer without Python.") from error
+        return await in_thread(lambda: report(outcome, notes, run.workspace.new_folder))
+
+    def _start_quietly(self) -> None:
+        with contextlib.suppress(Exception):  # the first call meets the same fault, and reports it
+            self.sandbox.started()
+
+    def _missing(self, packages: Sequence[str], backend: Backend) -> list[str]:
+        # A standard module is never fetched: on an index, its name could belong to anyone.
+        wanted = [p for p in packages if p.strip().partition(".")[0] not in sys.stdlib_module_names]
+        if not any(map(str.strip, wanted)):
+            return []
+        from deskhand.tools.python.packages import checked
+
+        missing = [name for name in checked(wanted) if not backend.has_package(name)]
+        if missing and not (self._allow_packages and backend.can_install):
+            why = (
+                "installs are off (allow_packages)" if backend.can_install else "it has no installs"
+            )
+            raise ToolError(
+                f"This sandbox lacks {', '.join(missing)}, and {why}. "
+                f"Leave out `packages`, and use what is here. {backend.abilities}"
+            )
+        return missing
+
+
+def _candidates(backend: str | Backend) -> list[Backend]:
+    if isinstance(backend, Backend):
+        return [backend]
+    if backend not in ("auto", *CLASSES):
+        raise SetupError(f"backend is {backend!r}. Give one of: auto, {', '.join(CLASSES)}.")
+    return [new_backend(name) for name in (AUTOMATIC if backend == "auto" else [backend])]
+
+
+def _read_again(name: str) -> str:
+    now = datetime.now().astimezone()
+    return (
+        f"{name} was read again from its source just now ({now:%Y-%m-%d %H:%M %z}), "
+        "so the data may have changed."
+    )
