@@ -1,0 +1,122 @@
+"""The `local` backend."""
+
+import contextlib
+import importlib.metadata
+import json
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from deskhand.core.errors import ToolError
+from deskhand.core.threads import in_thread
+from deskhand.tools.python.backends.base import Backend, Job, Outcome
+from deskhand.tools.python.backends.local import launch, limits, support
+
+if TYPE_CHECKING:
+    from deskhand.tools.python.backends.local.server import Server, Share
+
+_ATTEMPTS = 3  # the spare child may be dead, and then the server
+
+
+class LocalBackend(Backend):
+    """Runs code under Landlock, seccomp and rlimits, and in namespaces if the system allows."""
+
+    name = "local"
+    abilities = (
+        "It has the standard library, numpy, pandas and matplotlib. "
+        "A result such as r1 is a pandas DataFrame."
+    )
+
+    def __init__(self, *, namespaces: bool = True) -> None:
+        self._namespaces = namespaces
+        self._share: Share | None = None
+        self._slots = threading.Semaphore(limits.CALLS_AT_ONCE)
+        self._lock = threading.Lock()
+        self._calls: set[threading.Event] = set()
+
+    def check(self) -> None:
+        support.check()
+
+    def start(self) -> None:
+        self._server()
+
+    def has_package(self, requirement: str) -> bool:
+        from packaging.requirements import Requirement
+
+        wanted = Requirement(requirement)
+        if wanted.name in sys.stdlib_module_names:
+            return True
+        found = importlib.metadata.distributions(name=wanted.name, path=launch.libraries())
+        installed = next(iter(found), None)
+        if installed is None:
+            return False
+        # An editable install's code is in the user's project, which the sandbox can't read.
+        origin = json.loads(installed.read_text("direct_url.json") or "{}")
+        is_editable = origin.get("dir_info", {}).get("editable")
+        return not is_editable and wanted.specifier.contains(installed.version, prereleases=True)
+
+    def protections(self) -> Mapping[str, bool]:
+        has_namespaces = self._server().has_namespaces
+        return {  # a server that fails the self-test doesn't start
+            "Your files can't be read or changed (Landlock)": True,
+            "No network, other programs or other processes (seccomp)": True,
+            "No keys, environment or privileges": True,
+            "Time, memory, disk, threads and output are capped": True,
+            "Your files' names and sizes are hidden too (namespaces)": has_namespaces,
+        }
+
+    async def run(self, job: Job) -> Outcome:
+        cancelled = threading.Event()
+        self._calls.add(cancelled)
+        try:
+            return await in_thread(lambda: self._run(job, cancelled.is_set))
+        finally:
+            cancelled.set()
+            self._calls.discard(cancelled)
+
+    def close(self) -> None:
+        for cancelled in self._calls.copy():
+            cancelled.set()
+        with self._lock:
+            if self._share is not None:
+                self._share.leave(self)
+
+    def _server(self) -> "Server":
+        if self._share is None:
+            self.check()
+            from deskhand.tools.python.backends.local.server import SHARES
+
+            self._share = SHARES[self._namespaces]
+        return self._share.join(self)
+
+    def _run(self, job: Job, is_cancelled: Callable[[], bool]) -> Outcome:
+        packages = None
+        if job.packages:
+            from deskhand.tools.python.packages import install
+
+            packages = install(job.packages)
+        with self._slots:
+            return self._run_in_child(job, packages, is_cancelled)
+
+    def _run_in_child(
+        self, job: Job, packages: Path | None, is_cancelled: Callable[[], bool]
+    ) -> Outcome:
+        self.check()
+        from deskhand.tools.python.backends.local.child import ChildLost
+
+        for _ in range(_ATTEMPTS):
+            with self._lock:  # or a call that `close` has just cancelled would start a new server
+                if is_cancelled():
+                    return Outcome(error="The code was stopped before it started.")
+                server = self._server()
+            try:
+                with contextlib.closing(server.fork(packages)) as child:
+                    child.wait_until_confined()
+                    child.send(job)
+                    server.fork_ahead()
+                    return child.finish(job, is_cancelled)
+            except ChildLost as error:
+                cause = str(error)
+        raise ToolError(f"The sandbox couldn't start a process ({cause}). Try again.")

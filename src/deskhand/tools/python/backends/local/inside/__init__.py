@@ -1,0 +1,1 @@
+"""Runs in the fork server and its children, never in Deskhand's own process."""

@@ -1,0 +1,1 @@
+from pandas.arrays import ArrowExtensionArray as DecimalArray

@@ -1,0 +1,110 @@
+"""Arrow tables to DataFrames and back, with no value changed on the way."""
+
+import contextlib
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from deskhand.core import arrow, jsontext
+from deskhand.core.errors import ToolError
+from deskhand.tools.python.backends.local import limits, wire
+from deskhand.tools.python.backends.local.inside.decimals import DecimalArray
+
+_UNFIT = (pa.ArrowException, ArithmeticError, TypeError, ValueError)
+
+
+def to_frame(table: pa.Table) -> pd.DataFrame:
+    frame = pd.DataFrame(dict(enumerate(map(_to_series, table.columns))), copy=False)
+    frame.columns = table.column_names
+    return frame
+
+
+def to_columns(
+    value: pd.DataFrame | pd.Series, names: Mapping[str, Any]
+) -> tuple[list[str], list[pa.Array]]:
+    """The table's names and columns. `names` are the code's variables."""
+    arrow.check_size(len(value), 0)
+    if isinstance(value, pd.Series):
+        columns = [("value" if value.name is None else value.name, value)]
+    elif value.shape[1] > limits.COLUMNS:
+        raise ToolError(limits.TOO_MANY_COLUMNS)
+    else:
+        columns = list(value.items())
+    if _has_labels(value, names):
+        levels = map(value.index.get_level_values, range(value.index.nlevels))
+        columns[:0] = [
+            ("index" if level.name is None else level.name, pd.Series(level))
+            for level in levels
+            if not any(name == level.name and level.array.equals(c.array) for name, c in columns)
+        ]
+    arrays, size = [], 0
+    for _, column in columns:
+        arrays.append(_to_array(column))
+        arrow.check_size(len(value), size := size + arrays[-1].nbytes)
+    return [_name(label) for label, _ in columns], arrays
+
+
+def _to_series(column: pa.ChunkedArray) -> pd.Series:
+    kind = column.type
+    if pa.types.is_decimal(kind):
+        return pd.Series(DecimalArray(column), copy=False)
+    if column.null_count and (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
+        nullable = pd.array(np.empty(0, kind.to_pandas_dtype())).dtype
+        return pd.Series(nullable.__from_arrow__(column), copy=False)
+    series = column.to_pandas(date_as_object=False, integer_object_nulls=True, use_threads=False)
+    # Numbers may still be in Arrow's memory, which code couldn't assign to.
+    return series.copy() if pa.types.is_primitive(kind) else series
+
+
+def _has_labels(value: pd.DataFrame | pd.Series, names: Mapping[str, Any]) -> bool:
+    """Whether the index says more than where the rows were before sorting or filtering."""
+    index = value.index
+    if any(name is not None for name in index.names):
+        return True
+    if index.empty or index.equals(pd.RangeIndex(len(index))):
+        return False
+    if not pd.api.types.is_integer_dtype(index) or index.hasnans or index.min() < 0:
+        return True
+    frames = [item for item in (value, *names.values()) if isinstance(item, pd.DataFrame)]
+    if isinstance(value, pd.Series):
+        frames = [frame for frame in frames if value.name in list(frame.columns)]
+    return not any(index.max() < len(frame) for frame in frames)
+
+
+def _name(label: object) -> str:
+    parts = label if isinstance(label, tuple) else (label,)
+    return "_".join(filter(None, map(str, parts)))
+
+
+def _to_array(column: pd.Series) -> pa.Array:
+    if column.dtype != object:
+        with contextlib.suppress(*_UNFIT):
+            array = _plain(pa.array(column, from_pandas=True))
+            if wire.describe(array.type):
+                return array
+    cells = [
+        None if is_missing else _cell(cell)
+        for cell, is_missing in zip(column, column.isna(), strict=True)
+    ]
+    array = _plain(arrow.from_rows(["cells"], zip(cells)).column(0))
+    if wire.describe(array.type):
+        return array
+    return pa.array([None if cell is None else jsontext.dumps(cell) for cell in cells], pa.string())
+
+
+def _plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(array, pa.ChunkedArray):
+        array = array.combine_chunks()
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    return array.cast(pa.string()) if pa.types.is_large_string(array.type) else array
+
+
+def _cell(cell: object) -> object:
+    if isinstance(cell, np.number | np.bool_ | np.str_ | np.ndarray):
+        return cell.tolist()
+    return Decimal(cell) if isinstance(cell, Decimal) else cell
