@@ -42,14 +42,14 @@ _WEIGHTS = range(100, 1000, 100)
 _lock = threading.Lock()
 
 
-def families_for(text: str) -> tuple[list[str], bool]:
-    """The font families to draw this text with, and whether they have every character.
+def families_for(text: str) -> tuple[list[str], set[str]]:
+    """The font families to draw this text with, and the characters that no font has.
 
     It changes no rcParams.
     """
     with _lock:
-        faces, is_complete = _covering(text)
-        return [_BUNDLED, *(_alias(f"Deskhand {face.name}", face) for face in faces)], is_complete
+        faces, missing = _covering(text)
+        return [_BUNDLED, *(_alias(f"Deskhand {face.name}", face) for face in faces)], missing
 
 
 def configure_matplotlib() -> list[Path]:
@@ -74,15 +74,15 @@ def configure_matplotlib() -> list[Path]:
     return sorted(file for file in files if file.is_file())
 
 
-def _covering(text: str) -> tuple[list["FontEntry"], bool]:
-    """The faces that add what the bundled font lacks, and whether that is all of it."""
+def _covering(text: str) -> tuple[list["FontEntry"], set[str]]:
+    """The faces that add what the bundled font lacks, and what is still missing."""
     bundled = next(face for face in _installed() if face.name == _BUNDLED)
     wanted = {character for character in text if not character.isspace()}
     wanted -= _drawn_by(bundled, wanted)
     faces, missing = _pick(wanted)
     if missing and _add_new_fonts():
         faces, missing = _pick(wanted)
-    return faces, not missing
+    return faces, missing
 
 
 def _pick(wanted: set[str]) -> tuple[list["FontEntry"], set[str]]:

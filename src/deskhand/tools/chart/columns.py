@@ -1,0 +1,137 @@
+"""Reads a column as numbers, dates or labels, whatever type it was stored in."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from deskhand.core.errors import ToolError
+from deskhand.tools.chart.labels import label
+
+Array = NDArray[Any]
+
+_NUMBER = r"^[-+]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)([eE][-+]?\d+)?$"
+_AMOUNT = r"^[-+$¥￥€£ ]*[\d,.]+ ?[%元万亿]*$"
+_DATE = r"^\d{4}[-/]\d\d?([-/]\d\d?([ T]\d.*)?)?$"
+_ZONED = r"[ T]\d.*(Z|[-+]\d\d(:?\d\d)?)$"
+_PACKED_DATES = {
+    r"^(19|20)\d\d(0[1-9]|1[0-2])$": "%Y%m",
+    r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$": "%Y%m%d",
+}
+_YEAR_NAME = re.compile(r"(year|\byr|年[份度]?)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    cells: pa.ChunkedArray
+
+    @classmethod
+    def of(cls, table: pa.Table, name: str) -> "Column":
+        cells = table.column(name)
+        if pa.types.is_dictionary(cells.type):
+            cells = cells.cast(cells.type.value_type)
+        if pa.types.is_nested(cells.type) or "binary" in str(cells.type):
+            raise ToolError(f"{label(name)} holds lists, records or bytes. Choose another column.")
+        if cells.null_count == len(cells):
+            raise ToolError(f"{label(name)} is NULL in every row. Choose another column.")
+        if pa.types.is_string_view(cells.type):
+            cells = cells.cast(pa.large_string())
+        return cls(label(name), cells)
+
+    @cached_property
+    def numbers(self) -> Array | None:
+        """Floats, with NaN for what is missing or infinite. None unless every value is a number."""
+        kind = self.cells.type
+        if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+            cells = self.cells
+        elif self._is_text and self._all_match(_NUMBER):
+            cells = pc.replace_substring(self._text, ",", "")
+        else:
+            return None
+        values = cells.cast(pa.float64(), safe=False).to_numpy()
+        return np.where(np.isfinite(values), values, np.nan)
+
+    @cached_property
+    def dates(self) -> Array | None:
+        """With NaT for what is missing. None unless every value is a date, year first."""
+        kind = self.cells.type
+        if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+            cells = pc.local_timestamp(self.cells) if self.zone else self.cells
+            return np.asarray(cells.cast(pa.timestamp("us"), safe=False))
+        if not (self._is_text or pa.types.is_integer(kind)):
+            return None
+        formats = {_DATE: "ISO8601", **_PACKED_DATES}
+        form = next((form for pattern, form in formats.items() if self._all_match(pattern)), None)
+        if form is None:
+            return None
+        try:
+            parsed = pd.to_datetime(self._text.to_pandas(), format=form, utc=True)
+        except ValueError:  # such as 2024-52, which is a week
+            return None
+        return np.asarray(parsed.dt.tz_localize(None), "datetime64[us]")
+
+    @cached_property
+    def zone(self) -> str | None:
+        """The time zone that `dates` are in, if the column names any."""
+        if self._is_text:
+            return "UTC" if pc.any(pc.match_substring_regex(self._text, _ZONED)).as_py() else None
+        return getattr(self.cells.type, "tz", None)
+
+    @property
+    def is_years(self) -> bool:
+        return bool(_YEAR_NAME.search(self.name)) and are_years(self.numbers)
+
+    @property
+    def is_mostly_numbers(self) -> bool:
+        """Amounts such as "$5", or numbers with an "n/a" among them, rather than labels."""
+        if not self._is_text or self.dates is not None:
+            return False
+        return bool((pc.mean(pc.match_substring_regex(self._text, _AMOUNT)).as_py() or 0) >= 0.5)
+
+    def categories(self) -> tuple[Array, pa.Array]:
+        """Each row's place among the distinct values, which come in order of first appearance."""
+        distinct = pc.unique(self.cells)
+        return pc.index_in(self.cells, value_set=distinct).to_numpy(), distinct
+
+    @property
+    def _is_text(self) -> bool:
+        return bool(
+            pa.types.is_string(self.cells.type) or pa.types.is_large_string(self.cells.type)
+        )
+
+    @cached_property
+    def _text(self) -> pa.ChunkedArray:
+        trimmed = pc.utf8_trim_whitespace(self.cells.cast(pa.string()))
+        return pc.if_else(pc.equal(trimmed, ""), None, trimmed)
+
+    def _all_match(self, pattern: str) -> bool:
+        # The first rows settle most columns, which saves a pass over millions.
+        parts = self._text[:100].drop_null(), self._text
+        return all(
+            pc.all(pc.match_substring_regex(part, pattern)).as_py() for part in parts if len(part)
+        )
+
+
+def are_years(values: Array | None) -> bool:
+    if values is None:
+        return False
+    known = values[~np.isnan(values)]
+    return bool(known.size and np.all((known >= 1800) & (known <= 2100) & (known % 1 == 0)))
+
+
+def category_labels(values: pa.Array) -> list[str]:
+    return [_category_label(value) for value in values.to_pylist()]
+
+
+def _category_label(value: object) -> str:
+    if value is None:
+        return "(NULL)"
+    text = f"{value:.15g}" if isinstance(value, float) else str(value)
+    return label(text if isinstance(value, str) else text.removesuffix(" 00:00:00")) or "(blank)"

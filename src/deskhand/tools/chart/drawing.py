@@ -1,0 +1,233 @@
+"""Draws a `Plot` on a figure of its own, so pyplot, the backend and rcParams stay as they are."""
+
+import textwrap
+import threading
+from pathlib import Path
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.text import Text
+from matplotlib.ticker import FixedLocator
+
+from deskhand.tools import fonts
+from deskhand.tools.chart import ticks
+from deskhand.tools.chart.columns import Array
+from deskhand.tools.chart.labels import label, number
+from deskhand.tools.chart.plot import MAX_POINTS, Plot
+
+_COLOURS = (
+    *("#2f6db5", "#e8862e", "#3a9b72", "#cf4a4a", "#8663b8"),
+    *("#2aa5b8", "#c4a020", "#d46fa8", "#8a6248", "#8b939c"),
+)
+_INK, _FAINT_INK, _GRID = "#22272e", "#59636e", "#e4e7eb"
+_WIDTH, _HEIGHT, _TALLEST, _DPI = 9, 5.2, 18, 150
+_MARKED_POINTS = 60
+_LABELLED_BARS = 60
+_LABELLED_SHARE = 0.04
+
+# matplotlib's caches are shared, and it doesn't promise that they are safe across threads.
+_lock = threading.Lock()
+
+
+def draw(plot: Plot, title: str, path: Path) -> bool:
+    """Write a PNG. Returns whether the fonts had every character."""
+    with _lock:
+        layout = ConstrainedLayoutEngine(w_pad=0.15, h_pad=0.12)
+        figure = Figure((_WIDTH, _HEIGHT), _DPI, facecolor="white", layout=layout)
+        canvas = FigureCanvasAgg(figure)
+        axes = figure.add_subplot(facecolor="white")
+        axes.spines[["top", "right", "left"]].set_visible(False)
+        axes.spines["bottom"].set_color(_FAINT_INK)
+        axes.tick_params(length=0, pad=6, labelsize=9, labelcolor=_INK)
+        axes.grid(False)
+        axes.set_axisbelow(True)
+        handles = _KINDS[plot.kind](axes, plot)
+        if len(handles) > 1:
+            # Given outright, since matplotlib hides a label that starts with an underscore.
+            names = [label(name, 24) for name, _ in plot.series]
+            _legend(axes, handles, names)
+        heading = label(title, 68) or label(plot.subject, 68)
+        figure.suptitle(heading, x=0.017, ha="left", size=14, weight="bold", color=_INK)
+        if plot.notes:
+            footnote = textwrap.fill(" ".join(plot.notes), 110)
+            figure.supxlabel(footnote, x=0.017, ha="left", size=8, color=_FAINT_INK)
+        has_every_glyph = _set_fonts(figure)
+        # Not savefig, which follows the user's rcParams.
+        canvas.print_png(path)  # type: ignore[no-untyped-call]
+    return has_every_glyph
+
+
+def _bar(axes: Axes, plot: Plot) -> list[Artist]:
+    count, places = len(plot.series), np.arange(len(plot.labels))
+    bars, thickness = count * len(places), 0.76 / count
+    texts = [["NULL" if np.isnan(v) else number(v) for v in values] for _, values in plot.series]
+    is_upright = ticks.fit_in_a_row(plot.labels)
+    every_text = [text for some in texts for text in some]
+    is_labelled = ticks.fit_in_a_row(every_text) if is_upright else bars <= _LABELLED_BARS
+    handles: list[Artist] = []
+    for index, (_, values) in enumerate(plot.series):
+        centres = places + (index - (count - 1) / 2) * thickness
+        drawn = (axes.bar if is_upright else axes.barh)(
+            centres, np.nan_to_num(values), thickness, color=_COLOURS[index]
+        )
+        shown = [text if is_labelled or text == "NULL" else "" for text in texts[index]]
+        axes.bar_label(drawn, shown, padding=3, size=8, color=_FAINT_INK)
+        handles.append(drawn[0])
+    if is_upright:
+        axes.set_xticks(places, plot.labels)
+        axes.axhline(0, color=_FAINT_INK, linewidth=0.8)
+        room = max(4 - len(places), 0) / 2 + 0.6  # or a lone bar would fill the picture
+        axes.set_xlim(-room, len(places) - 1 + room)
+        axes.margins(y=0.08)
+        _mark_values(axes, plot)
+    else:
+        height = np.clip(1.5 + len(places) * (0.1 + 0.16 * count), 3.5, _TALLEST)
+        axes.figure.figure.set_figheight(height)
+        axes.set_yticks(places, plot.labels)
+        axes.set_ylim(len(places) - 0.4, -0.6)
+        axes.axvline(0, color=_FAINT_INK, linewidth=0.8)
+        axes.margins(x=0.18)
+        axes.grid(axis="x", color=_GRID)
+        ticks.mark_numbers(axes.xaxis, _all_values(plot))
+        _name_axes(axes, plot.y_name, plot.x_name)
+    return handles
+
+
+def _line(axes: Axes, plot: Plot) -> list[Artist]:
+    handles: list[Artist] = []
+    is_sparse = len(plot.x) <= _MARKED_POINTS
+    for (_, values), colour in zip(plot.series, _COLOURS, strict=False):
+        # A point between two gaps has no line, so it needs a marker to be seen.
+        gaps = np.pad(np.isnan(values), 1, constant_values=True)
+        marked = (gaps[:-2] & gaps[2:]) | is_sparse
+        handles += axes.plot(
+            _along(plot),
+            values,
+            "o-",
+            color=colour,
+            linewidth=2 if is_sparse else 1.1,
+            markersize=4,
+            markevery=marked.tolist(),
+        )
+    _mark_both(axes, plot)
+    return handles
+
+
+def _scatter(axes: Axes, plot: Plot) -> list[Artist]:
+    handles: list[Artist] = []
+    if len(plot.x) > MAX_POINTS:
+        [(_, values)] = plot.series
+        known = ~np.isnan(values)
+        counts, xs, ys = np.histogram2d(_along(plot)[known], values[known], (180, 100))
+        scale = LogNorm(1, max(counts.max(), 10))
+        mesh = axes.pcolormesh(xs, ys, counts.T, norm=scale, cmap="viridis_r")
+        axes.figure.colorbar(mesh, ax=axes, label="rows", format="{x:,.0f}").minorticks_off()
+    else:
+        size, alpha = (36, 0.7) if len(plot.x) <= 500 else (9, 0.35)
+        handles = [
+            axes.scatter(_along(plot), values, size, color=colour, alpha=alpha, linewidths=0)
+            for (_, values), colour in zip(plot.series, _COLOURS, strict=False)
+        ]
+    _mark_both(axes, plot)
+    return handles
+
+
+def _pie(axes: Axes, plot: Plot) -> list[Artist]:
+    [(_, values)] = plot.series
+    shares = np.nan_to_num(values) / np.nansum(values)
+    wedges = axes.pie(
+        shares,
+        colors=_COLOURS,
+        startangle=90,
+        counterclock=False,
+        autopct=lambda percent: f"{percent:.1f}%" if percent >= 100 * _LABELLED_SHARE else "",
+        pctdistance=0.76,
+        radius=1.2,
+        wedgeprops={"edgecolor": "white", "linewidth": 1.5},
+        textprops={"color": "white", "size": 9},
+    )[0]
+    entries = [
+        f"{label(name, 28)}: " + ("NULL" if np.isnan(value) else f"{number(value)} ({share:.1%})")
+        for name, value, share in zip(plot.labels, values, shares, strict=True)
+    ]
+    _legend(axes, list(wedges), entries)
+    return []
+
+
+def _histogram(axes: Axes, plot: Plot) -> list[Artist]:
+    [(_, counts)] = plot.series
+    widths = np.diff(plot.x)
+    axes.bar(plot.x[:-1], counts, widths, align="edge", color=_COLOURS[0], edgecolor="white")
+    # A lone outlier's bar is too low to see beside a tall one.
+    for start, width, count in zip(plot.x, widths, counts, strict=False):
+        if 0 < count < counts.max() / 200:
+            axes.plot([start, start + width], [0, 0], color=_COLOURS[0], linewidth=3, zorder=3)
+    marks = plot.x[1:] - 0.5 if (widths == 1).all() and plot.x[0] % 1 == 0.5 else plot.x
+    ticks.mark_numbers(axes.xaxis, marks, may_be_years=True)
+    _mark_values(axes, plot)
+    return []
+
+
+_KINDS = {"bar": _bar, "line": _line, "scatter": _scatter, "pie": _pie, "histogram": _histogram}
+
+
+def _along(plot: Plot) -> Array:
+    return ticks.as_days(plot.x) if plot.x.dtype.kind == "M" else plot.x
+
+
+def _all_values(plot: Plot) -> Array:
+    return np.concatenate([values for _, values in plot.series])
+
+
+def _mark_both(axes: Axes, plot: Plot) -> None:
+    if plot.labels:
+        ticks.mark_names(axes.xaxis, plot.labels)
+    elif plot.x.dtype.kind == "M":
+        ticks.mark_dates(axes.xaxis, plot.x)
+    else:
+        ticks.mark_numbers(axes.xaxis, plot.x, may_be_years=True)
+    _mark_values(axes, plot)
+
+
+def _mark_values(axes: Axes, plot: Plot) -> None:
+    axes.grid(axis="y", color=_GRID)
+    ticks.mark_numbers(axes.yaxis, _all_values(plot), may_be_years=plot.kind == "scatter")
+    _name_axes(axes, plot.x_name, plot.y_name)
+
+
+def _name_axes(axes: Axes, below: str, beside: str) -> None:
+    axes.set_xlabel(label(below, 80), color=_FAINT_INK, size=10)
+    axes.set_ylabel(label(beside, 44), color=_FAINT_INK, size=10)
+
+
+def _legend(axes: Axes, handles: list[Artist], names: list[str]) -> None:
+    axes.legend(
+        handles,
+        names,
+        loc="center left",
+        bbox_to_anchor=(1.01, 0.5),
+        frameon=False,
+        fontsize=9,
+        labelcolor=_INK,
+    )
+
+
+def _set_fonts(figure: Figure) -> bool:
+    """Keep all text literal, and in a font that has it. Returns whether one always did."""
+    texts = figure.findobj(Text)
+    families, missing = fonts.families_for("".join(text.get_text() for text in texts))
+    # Boxes of our own, or matplotlib would warn once for each character.
+    boxes = dict.fromkeys(map(ord, missing), "□")
+    for text in texts:
+        text.set(text=text.get_text().translate(boxes), family=families)
+        text.set(parse_math=False, usetex=False)
+    for axis in (figure.axes[0].xaxis, figure.axes[0].yaxis):
+        # An axis writes its labels anew as it draws.
+        if isinstance(axis.get_major_locator(), FixedLocator):
+            axis.set_ticklabels([tick.label1.get_text() for tick in axis.get_major_ticks()])
+    return not missing

@@ -1,0 +1,93 @@
+"""What a model sees of the chart tool."""
+
+import datetime
+import re
+from typing import Annotated, Literal
+
+import pydantic
+
+from deskhand.core.context import RunContext
+from deskhand.core.errors import ToolError
+from deskhand.core.guidance import Guide
+from deskhand.core.results import ToolResult
+from deskhand.core.threads import in_thread
+from deskhand.core.tool import Tool
+from deskhand.tools.chart.labels import file_stem
+from deskhand.tools.chart.names import bare
+from deskhand.tools.fonts import MISSING_FONT
+
+# Not a chart of accounts, a plot of land, a graph database, 图书 (books) or 试图 (to try).
+_ASKS_FOR_A_CHART = re.compile(
+    r"\b(?:histogram|scatter ?plot|visuali[sz]e)s?\b|\b(?:bar|line|pie|column) ?(?:chart|graph)"
+    r"|(?:^|[.,;:!?] |\b(?:please|and|then|you|now|to) )(?:chart|plot|graph) (?!of |data ?base)"
+    r"|\b(?:draw|make|create|show|give|want|as|with)(?: me)? an? (?:\w+ )?"
+    r"(?:chart|plot|graph)\b(?! of (?:accounts|land)| data ?base)"
+    r"|(?:柱[状形]?|条形|折线|曲线|饼状?|扇形|散点|直方|趋势|走势|分布)图|图表|可视化"
+    r"|(?<![动漫油国插])[画绘][^，。？,.?]{0,20}图(?![书片像])|[做作出成][一个张]*图(?![书片像])",
+    re.IGNORECASE,
+)
+
+
+def _plain_kind(kind: object) -> object:
+    return re.sub(r"[ _-]?(chart|plot|graph)$", "", kind.lower()) if isinstance(kind, str) else kind
+
+
+def _joined(names: object) -> object:
+    return ", ".join(map(str, names)) if isinstance(names, list) else names
+
+
+Kind = Annotated[
+    Literal["bar", "line", "scatter", "pie", "histogram"], pydantic.BeforeValidator(_plain_kind)
+]
+Text = Annotated[str, pydantic.Field(coerce_numbers_to_str=True), pydantic.BeforeValidator(_joined)]
+
+
+class Chart(Tool):
+    """Draws the whole of an earlier result as a PNG file. No code runs."""
+
+    name = "chart"
+    takes_results = True
+    guide = Guide(
+        cue=_ASKS_FOR_A_CHART,
+        instructions=(
+            "Chart an earlier result. Copy its id and its column names exactly: x has the labels "
+            "or dates, y the numbers. kind is bar, line, scatter, pie or histogram."
+        ),
+        requests=("Plot that result as a line chart.", "把查到的结果画成柱状图。"),
+    )
+
+    async def run(
+        self, run: RunContext, result: str, kind: Kind, x: Text = "", y: Text = "", title: Text = ""
+    ) -> ToolResult:
+        """Draw an earlier result as a picture for the user. Get the data first.
+
+        Args:
+            result: Its id, such as r1.
+            x: Column of labels or dates.
+            y: Columns of numbers, with commas.
+        """
+        step_id = bare(result)
+        table = await run.tables.get(step_id)
+        if not table.num_rows:
+            raise ToolError(f"{step_id} has no rows to draw. Change the query, or tell the user.")
+        notes = []
+        if run.tables.was_read_again(step_id):
+            now = f"{datetime.datetime.now().astimezone():%Y-%m-%d %H:%M %Z}"
+            notes.append(f"{step_id} was read again now, at {now}, so its data may have changed.")
+
+        def make() -> ToolResult:
+            from deskhand.tools.chart import drawing, shaping
+
+            plot = shaping.shape(table, kind, x, y)
+            plot.notes += notes
+            path = run.workspace.new_folder() / f"{file_stem(title or plot.subject, 'chart')}.png"
+            has_every_glyph = drawing.draw(plot, title, path)
+            rows = f"{table.num_rows:,} row{'s' * (table.num_rows != 1)}"
+            drawn = (
+                f"Drew a {kind} chart of {plot.subject}, from {step_id} ({rows}). "
+                "The user has the picture."
+            )
+            lines = [drawn, *plot.notes, *([] if has_every_glyph else [MISSING_FONT])]
+            return ToolResult(text="\n".join(lines), files=[path])
+
+        return await in_thread(make)

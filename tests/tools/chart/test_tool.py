@@ -1,0 +1,151 @@
+import asyncio
+import datetime
+import re
+import subprocess
+import sys
+from decimal import Decimal
+
+import matplotlib
+import matplotlib.image
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from matplotlib.figure import Figure
+
+from deskhand.core.context import RunContext
+from deskhand.core.results import Step, ToolResult
+from deskhand.core.tables import Tables
+from deskhand.core.threads import run_sync
+from deskhand.tools import fonts
+from deskhand.tools.chart import Chart, labels, ticks
+
+KINDS = ["bar", "line", "scatter", "pie", "histogram"]
+SALES = [["apples", 1200], ["pears", 3400]]
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def holding(rows, columns=("name", "total"), whole=None):
+    result = ToolResult(columns=list(columns), rows=rows, truncated=whole is not None)
+    steps = {"r1": Step("r1", "query", {}, 0, result)}
+
+    async def read(step):
+        return whole
+
+    return RunContext(steps=steps, tables=Tables(steps, {"query": read}))
+
+
+def drawing(run, **arguments):
+    usual = {"result": "r1", "kind": "bar", "x": "name", "y": "total"}
+    return Chart().invoke(usual | arguments, run)
+
+
+def chart(run, **arguments):
+    return run_sync(drawing(run, **arguments))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_is_a_picture_and_a_short_text(kind):
+    result = chart(holding(SALES), kind=f"{kind.title()} chart", title="../Fruit: 2025")
+    [file] = result.files
+    pixels = matplotlib.image.imread(file)
+    assert (file.name, result.ok) == ("Fruit-2025.png", True)
+    assert (pixels[..., 2] - pixels[..., 0] > 0.25).sum() > 50  # the data's blue
+    assert result.text.startswith(f"Drew a {kind} chart of total")
+    assert not re.search(r"apples|1,?200|/", result.text)
+
+
+def test_the_whole_result_is_drawn_and_a_second_reading_is_told():
+    whole = pa.table({"name": range(30_000), "total": range(30_000)})
+    text = chart(holding([[0, 0]], whole=whole), kind="scatter").text
+    assert re.search(r"30,000 rows.*colour shows.*read again now, at \d{4}-", text, re.DOTALL)
+
+
+def test_y_may_be_a_list():
+    run = holding([["a", 1, 2]], ["name", "_in", "$out$"])
+    assert "_in, $out$ by name" in chart(run, y=["_in", "$out$"]).text
+
+
+def test_nothing_to_draw():
+    assert "has no rows" in chart(holding([])).text
+    assert "The tables are: r1" in chart(holding(SALES), result="r7").text
+
+
+async def test_many_at_once_under_the_users_own_settings():
+    with matplotlib.rc_context({"text.usetex": True, "backend": "svg"}):
+        before = dict(matplotlib.rcParams)
+        results = await asyncio.gather(*(drawing(holding(SALES), kind=k) for k in KINDS * 2))
+        assert dict(matplotlib.rcParams) == before
+    pictures = [result.files[0].read_bytes() for result in results]
+    assert pictures[:5] == pictures[5:]
+
+
+def test_matplotlib_waits_until_there_is_something_to_draw():
+    code = "import sys; from deskhand.tools.chart import Chart; Chart().schema; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"matplotlib", "numpy", "pandas", "pyarrow"} & set(loaded)
+
+
+def test_chinese_renders_or_the_text_says_what_to_install():
+    one, other = (chart(holding([[name, 1]])) for name in ("苹果", "香蕉"))
+    has_font = not fonts.families_for("苹果香蕉")[1]
+    assert (fonts.MISSING_FONT not in one.text) == has_font
+    assert (one.files[0].read_bytes() != other.files[0].read_bytes()) == has_font
+
+
+NASTY = st.text() | st.sampled_from([r"$\frac{$", "_a", "W" * 5000, "长" * 500, "\x00\u202e\n"])
+ACROSS = [NASTY, st.integers(), st.dates(), st.datetimes(), st.booleans(), st.times()]
+SIZES = st.none() | st.floats(-1e18, 1e18) | st.just(Decimal("0.10"))
+
+
+@settings(max_examples=40)
+@given(
+    st.sampled_from(KINDS),
+    st.sampled_from(ACROSS).flatmap(lambda x: st.lists(st.tuples(x, SIZES), min_size=1)),
+    NASTY,
+)
+def test_any_table_gives_a_picture_or_advice(kind, rows, title):
+    result = chart(holding(rows), kind=kind, title=title)
+    assert result.files or re.search(r"\. (Choose|Draw)", result.text), result.text
+
+
+@given(NASTY)
+def test_labels_and_names_are_tame(text):
+    shown, stem = labels.label(text), labels.file_stem(text, "chart")
+    assert shown.isprintable() and labels.width(shown) <= 40
+    assert re.fullmatch(r"\w[\w-]*", stem) and len(stem.encode()) <= 200
+
+
+@pytest.mark.parametrize(
+    ("days", "marks"),
+    [
+        ([0, 1], ["2024-01-01", "2024-01-02"]),
+        ([0, 31, 60], ["2024-01", "2024-02", "2024-03"]),
+        (range(0, 1200, 5), [f"{2024 + half // 2}-0{1 + half % 2 * 6}" for half in range(7)]),
+    ],
+)
+def test_dates_are_marked_no_finer_than_they_are(days, marks):
+    dates = [datetime.datetime(2024, 1, 1) + datetime.timedelta(day) for day in days]
+    axis = Figure().add_subplot().xaxis
+    ticks.mark_dates(axis, pa.array(dates).to_numpy())
+    assert [text.get_text() for text in axis.get_ticklabels()] == marks
+
+
+@pytest.mark.parametrize(
+    ("question", "asks"),
+    [
+        ("Graph the monthly costs", True),
+        ("Can you plot weight against height?", True),
+        ("I'd like a pie chart of that", True),
+        ("Show it as a chart", True),
+        ("画一张各地区收入的图", True),
+        ("用折线图展示", True),
+        ("What is in the chart of accounts?", False),
+        ("Which plot has the largest area?", False),
+        ("哪种图书卖得最好？", False),
+        ("漫画类图书有多少？", False),
+    ],
+)
+def test_the_cue(question, asks):
+    assert bool(Chart.guide.cue.search(question)) == asks
