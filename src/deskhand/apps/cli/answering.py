@@ -1,5 +1,6 @@
 """One question from start to finish, as `ask` and `chat` both run it."""
 
+import dataclasses
 import time
 from contextlib import aclosing
 
@@ -7,11 +8,13 @@ from deskhand.agent import Agent
 from deskhand.apps.cli import exits
 from deskhand.apps.cli.display import wording
 from deskhand.apps.cli.display.answers import styled_answer
+from deskhand.apps.cli.display.files import FileLines
 from deskhand.apps.cli.display.live import LiveView
 from deskhand.apps.cli.display.terminal import Terminal
 from deskhand.apps.cli.display.transcript import Transcript
+from deskhand.apps.saving import Saver
 from deskhand.core.conversation import Conversation
-from deskhand.core.events import RunFinished
+from deskhand.core.events import RunFinished, StepFinished
 from deskhand.core.results import RunResult
 from deskhand.core.threads import run_sync
 from deskhand.models.choice import Choice
@@ -29,6 +32,7 @@ def answer(
     question: str,
     agent: Agent,
     terminal: Terminal,
+    saver: Saver,
     *,
     as_json: bool,
     conversation: Conversation | None = None,
@@ -36,19 +40,32 @@ def answer(
     """Show the steps and the answer, and return the exit status."""
     started = time.monotonic()
     view = (LiveView if terminal.err.is_terminal else Transcript)(terminal, agent.tools)
+    conversation = conversation or Conversation()
+    files, earlier = FileLines(saver, terminal), set(conversation.steps)
 
     async def follow() -> RunResult:
         async with aclosing(agent.stream(question, conversation=conversation)) as events:
             async for event in events:
                 view.show(event)
+                if isinstance(event, StepFinished):
+                    files.show(event.step.result)
         assert isinstance(event, RunFinished)
         return event.result
 
-    with view:
-        result = run_sync(follow())
+    try:
+        with view:
+            result = run_sync(follow())
+    finally:
+        # A step may finish just as the run is stopped, before its event gets here.
+        for step in list(conversation.steps.values()):
+            if step.id not in earlier:
+                files.show(step.result)
     terminal.gap()
     if as_json:
-        terminal.write_json(result.to_json())
+        steps = [
+            dataclasses.replace(s, result=saver.with_saved_files(s.result)) for s in result.steps
+        ]
+        terminal.write_json(dataclasses.replace(result, steps=steps).to_json())
     elif terminal.out.is_terminal:
         terminal.out.print(styled_answer(result.answer, terminal.out.width), soft_wrap=True)
     else:

@@ -91,6 +91,14 @@ class RunFlags:
 
 
 @dataclass(frozen=True)
+class OutputFlags:
+    out_dir: Annotated[
+        Path | None,
+        _flag("--out-dir", "PATH", "Save charts and other files here, not in deskhand-output."),
+    ] = None
+
+
+@dataclass(frozen=True)
 class CommonFlags:
     config: Annotated[Path | None, _flag("--config", "PATH", "Read this config.toml.")] = None
     json: Annotated[bool, _flag("--json", None, "Print one JSON object.")] = False

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from deskhand.apps.cli.flags import CommonFlags, ModelFlags, RunFlags, ToolFlags
+from deskhand.apps.cli.flags import CommonFlags, ModelFlags, OutputFlags, RunFlags, ToolFlags
 from deskhand.apps.cli.streams import text_or_stdin
 from deskhand.core.errors import SetupError
 
@@ -16,6 +16,7 @@ def ask(
     tool_flags: ToolFlags,
     model_flags: ModelFlags,
     run_flags: RunFlags,
+    output: OutputFlags,
     common: CommonFlags,
 ) -> int:
     """Answer one question.
@@ -26,6 +27,7 @@ def ask(
     from deskhand.apps.assembly import build_agent
     from deskhand.apps.cli.answering import announce, answer
     from deskhand.apps.cli.display.terminal import Terminal
+    from deskhand.apps.saving import Saver
 
     question = text_or_stdin(" ".join(words))
     if not question:
@@ -34,4 +36,4 @@ def ask(
     choice = model_flags.choose(settings)
     with build_agent(settings, choice.model) as agent:
         announce(choice, terminal)
-        return answer(question, agent, terminal, as_json=common.json)
+        return answer(question, agent, terminal, Saver(output.out_dir), as_json=common.json)

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument
 
 from deskhand.apps.cli import exits
-from deskhand.apps.cli.flags import CommonFlags, ToolFlags
+from deskhand.apps.cli.flags import CommonFlags, OutputFlags, ToolFlags
 from deskhand.apps.cli.streams import text_or_stdin
 from deskhand.core.errors import SetupError
 
 if TYPE_CHECKING:
+    from deskhand.apps.cli.display.terminal import Terminal
     from deskhand.core.results import ToolResult
     from deskhand.core.tool import Tool
 
@@ -23,6 +24,7 @@ def call(
     ] = "{}",
     *,
     tool_flags: ToolFlags,
+    output: OutputFlags,
     common: CommonFlags,
 ) -> int:
     """Run one tool, with no model.
@@ -30,6 +32,9 @@ def call(
     For example: deskhand call calculator '{"expression": "2^10"}'
     """
     from deskhand.apps.assembly import build_tools, find_tool
+    from deskhand.apps.cli.display.files import FileLines
+    from deskhand.apps.cli.display.terminal import Terminal
+    from deskhand.apps.saving import Saver
     from deskhand.core.context import RunContext
     from deskhand.core.threads import run_sync
 
@@ -45,8 +50,11 @@ def call(
             timeout=settings.tool_timeout,
             max_chars=settings.max_result_chars,
         )
-        result = run_sync(calling)
-        _show(result, settings.max_result_chars, as_json=common.json)
+        result, saver, terminal = run_sync(calling), Saver(output.out_dir), Terminal()
+        _show(
+            saver.with_saved_files(result), terminal, settings.max_result_chars, as_json=common.json
+        )
+        FileLines(saver, terminal).show(result)
     return exits.OK if result.ok else exits.FAILED
 
 
@@ -66,17 +74,21 @@ def _parsed(text: str, tool: "Tool") -> dict[str, Any]:
     raise SetupError(f"The arguments {problem}. Write them like '{example}', or use - for stdin.")
 
 
-def _show(result: "ToolResult", cell_chars: int, *, as_json: bool) -> None:
+def _show(result: "ToolResult", terminal: "Terminal", cell_chars: int, *, as_json: bool) -> None:
     from deskhand.apps.cli.display import tables, wording
-    from deskhand.apps.cli.display.terminal import Indented, Terminal
+    from deskhand.apps.cli.display.terminal import Indented
 
-    terminal = Terminal()
     if as_json:
         terminal.write_json(result.to_json())
     elif not result.ok:
         terminal.note(f"Error: {result.text}", "")
     elif terminal.out.is_terminal and tables.is_table(result):
+        before, after = tables.around_table(result)
+        if before:
+            terminal.write(before)
         terminal.out.print(Indented(tables.Rows(result.columns, result.rows, cell_chars), 0))
+        if after:
+            terminal.write(after)
         cut = ", cut from a larger result" if result.truncated else ""
         terminal.note(wording.counted(len(result.rows), "row") + cut)
     else:

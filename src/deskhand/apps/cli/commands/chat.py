@@ -3,14 +3,18 @@
 import sys
 
 from deskhand.apps.cli import exits
-from deskhand.apps.cli.flags import CommonFlags, ModelFlags, RunFlags, ToolFlags
+from deskhand.apps.cli.flags import CommonFlags, ModelFlags, OutputFlags, RunFlags, ToolFlags
 from deskhand.apps.cli.streams import stdin_lines
 
 _FAREWELLS = ("quit", "exit")
 
 
 def chat(
-    tool_flags: ToolFlags, model_flags: ModelFlags, run_flags: RunFlags, common: CommonFlags
+    tool_flags: ToolFlags,
+    model_flags: ModelFlags,
+    run_flags: RunFlags,
+    output: OutputFlags,
+    common: CommonFlags,
 ) -> int:
     """Hold a conversation, with follow-up questions.
 
@@ -20,11 +24,12 @@ def chat(
     from deskhand.apps.assembly import build_agent
     from deskhand.apps.cli.answering import announce, answer
     from deskhand.apps.cli.display.terminal import Terminal
+    from deskhand.apps.saving import Saver
     from deskhand.core.conversation import Conversation
 
     settings, terminal = common.settings(tool_flags, run_flags), Terminal()
     choice = model_flags.choose(settings)
-    conversation, status = Conversation(), exits.OK
+    conversation, saver, status = Conversation(), Saver(output.out_dir), exits.OK
     if is_typed := sys.stdin.isatty():
         from deskhand.apps.cli.prompt import typed_lines
 
@@ -35,7 +40,7 @@ def chat(
                 break
             try:
                 status = answer(
-                    line, agent, terminal, as_json=common.json, conversation=conversation
+                    line, agent, terminal, saver, as_json=common.json, conversation=conversation
                 )
             except KeyboardInterrupt:
                 # With no prompt to leave from, a second Ctrl-C is the way out.

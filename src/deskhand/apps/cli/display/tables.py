@@ -12,11 +12,15 @@ from rich.table import Table
 from rich.text import Text
 
 from deskhand.apps.cli.display.terminal import clipped, plain
+from deskhand.core.errors import ToolError
+from deskhand.core.preview import preview
 from deskhand.core.results import ToolResult
 
 # Text may wrap down to this width. Numbers never wrap.
 _NARROWEST_TEXT = 20
 _GAP = 2
+# Enough of a table's text to find it by, and too little to reach a cell's cut.
+_OPENING_CHARS = 200
 _RULED = box.Box("    \n    \n ── \n    \n    \n    \n    \n    \n")
 _RULED_IN_ASCII = box.Box(str(_RULED).replace("─", "-"), ascii=True)
 
@@ -25,6 +29,23 @@ def is_table(result: ToolResult) -> bool:
     """A lone value that the text already gives, such as the calculator's, needs no table."""
     is_lone_value = len(result.columns) == len(result.rows) == 1 and "\n" not in result.text
     return bool(result.columns) and not is_lone_value
+
+
+def around_table(result: ToolResult) -> tuple[str, str]:
+    """What the text says before and after its table, such as printed output and notes."""
+    count = 1 + len(result.rows)
+    try:
+        table = preview(result.columns, result.rows, count).text.split("\n")[:count]
+    except ToolError:
+        return "", ""
+    text = f"\n{result.text}\n"
+    start = text.rfind("\n".join(["", *table, ""])[:_OPENING_CHARS])
+    if start < 0:
+        return "", ""
+    after = text[start + 1 :].split("\n")[count:]
+    if after and after[0].startswith("("):  # the preview's remark on its own length
+        del after[0]
+    return text[1:start], "\n".join(after).strip()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """The lines that stay on stderr as a run goes: notices, calls and their results."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Self
 
@@ -7,13 +8,14 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from deskhand.apps.cli.display import wording
-from deskhand.apps.cli.display.tables import Rows, is_table
+from deskhand.apps.cli.display.tables import Rows, around_table, is_table
 from deskhand.apps.cli.display.terminal import Indented, Terminal, clipped, code, plain
 from deskhand.core import jsontext
 from deskhand.core.events import Event, Notice, Progress, StepFinished, StepStarted
 from deskhand.core.guidance import Guide
 from deskhand.core.results import Step
 from deskhand.core.tool import Tool
+from deskhand.tools.fonts import MISSING_FONT
 
 _ROWS = 10
 _LINES = 10
@@ -21,6 +23,8 @@ _CELL_CHARS = 120
 _TEXT_CHARS = 800
 _CODE_CHARS = 10_000
 _PROGRESS_LINES = 10
+# It tells the model the step's id, which the heading already shows.
+_TABLE_LABEL = re.compile(r"\ATable r\d+.*:(\n|\Z)")
 
 
 class Transcript:
@@ -85,17 +89,29 @@ class Transcript:
 def _outcome(step: Step) -> Iterator[RenderableType]:
     result, remarks = step.result, []
     if step.ok and is_table(result):
+        before, after = around_table(result)
+        yield from _excerpt(_TABLE_LABEL.sub("", before), "green")
         yield Rows(result.columns, result.rows[:_ROWS], _CELL_CHARS)
+        yield from _excerpt(after, "green")
         remarks.append(wording.counted(len(result.rows), "row"))
         if len(result.rows) > _ROWS:
             remarks.append(f"{_ROWS} shown")
     else:
-        lines = clipped(result.text, _TEXT_CHARS).split("\n")
-        yield plain("\n".join(lines[:_LINES]), "green" if step.ok else "red")
-        if lines[_LINES:]:
-            remarks.append(f"first {_LINES} lines")
+        yield from _excerpt(result.text, "green" if step.ok else "red")
     if result.truncated:
         remarks.append("cut from a larger result")
     if not step.ok:
         remarks.append("failed")
     yield Text(", ".join([*remarks, wording.duration(step.seconds)]), "dim")
+
+
+def _excerpt(text: str, style: str) -> Iterator[Text]:
+    """Both ends, since a total or the cause of an error comes last."""
+    # The advice on fonts gets a line of its own, beside the files.
+    lines = [line for line in text.split("\n") if text and MISSING_FONT not in line]
+    half, hidden = _LINES // 2, len(lines) - _LINES
+    shown = lines[:half] + lines[-half:] if hidden > 1 else lines
+    for number, line in enumerate(shown):
+        if hidden > 1 and number == half:
+            yield Text(f"... {hidden:,} more lines", "dim")
+        yield plain(clipped(line, max(_TEXT_CHARS // len(shown), 2 * _CELL_CHARS)), style)
