@@ -45,8 +45,8 @@ def names(tools):
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        ({}, ["calculator"]),
-        ({"demo": True}, ["calculator", "database_query"]),
+        ({}, ["calculator", "python_executor"]),
+        ({"demo": True}, ["calculator", "database_query", "python_executor", "chart"]),
         ({"demo": True, "tools": "database_query,database_schema"}, ["database_query"]),
         ({"tools": ""}, []),
     ],

@@ -4,9 +4,14 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from deskhand import Model
+from deskhand.apps.assembly import build_python
+from deskhand.apps.checkup.installation import check_dotenv
 from deskhand.apps.checkup.model import check_endpoint
+from deskhand.apps.checkup.tools import check_tools
 from deskhand.core.settings import Settings
 from deskhand.models import transport
+from deskhand.tools.python.backends.base import Unavailable
+from deskhand.tools.python.backends.local import LocalBackend
 
 
 def statuses(name, **options):
@@ -26,3 +31,36 @@ def test_a_machine_that_cannot_run_the_local_model(monkeypatch):
     monkeypatch.setattr(os, "sysconf", lambda _: 2**15, raising=False)
     expected = {"runtime": "fault", "weights": "ok", "disk": "fault", "memory": "warning"}
     assert statuses("smollm3") == expected
+
+
+def sandbox_report(**settings):
+    return [
+        (f.status, f.detail) for f in check_tools(Settings(**settings)) if f.subject == "sandbox"
+    ]
+
+
+def test_doctor_says_why_it_fell_back(monkeypatch):
+    def fail(self):
+        raise Unavailable("the kernel is too old")
+
+    monkeypatch.setattr(LocalBackend, "check", fail)
+    why, used, held = sandbox_report()
+    assert why == ("warning", "The local sandbox can't run here: the kernel is too old.")
+    assert used[1].startswith("monty is in use")
+    assert "no network" in held[1]
+    assert [status for status, _ in sandbox_report(sandbox="local")] == ["fault"]
+    assert sandbox_report(tools=["calculator"]) == []
+
+
+def test_an_e2b_key_selects_nothing():
+    Path(".env").write_text("E2B_API_KEY=e2b_0123456789")
+    [found] = check_dotenv()
+    assert found.detail == 'Found E2B_API_KEY; the setting sandbox = "e2b" uses it.'
+    assert build_python(Settings()).sandbox.expected().name != "e2b"
+    assert build_python(Settings(sandbox="e2b")).sandbox.expected().name == "e2b"
+
+
+def test_offline_leaves_out_e2b_and_installs():
+    tool = build_python(Settings(sandbox="e2b", allow_packages=True, offline=True))
+    assert tool.sandbox.expected().name != "e2b"
+    assert "packages" not in tool.schema["function"]["parameters"]["properties"]

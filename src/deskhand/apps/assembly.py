@@ -41,9 +41,33 @@ def open_database(settings: Settings) -> "tools.Database":
     return (demo_database if settings.demo else tools.Database)(*settings.db, **options)
 
 
+def build_python(settings: Settings) -> "tools.Python":
+    from deskhand.tools.python.backends.base import Backend, Unavailable
+    from deskhand.tools.python.backends.e2b import E2BBackend
+
+    backend: str | Backend = settings.sandbox
+    if backend == "e2b":
+        addresses = (settings.e2b_url, settings.e2b_sandbox_url)
+        backend = "auto" if settings.offline else E2BBackend(*addresses)
+    tool = tools.Python(
+        backend,
+        settings.python_timeout,
+        memory_mb=settings.python_memory_mb,
+        allow_packages=settings.allow_packages and not settings.offline,
+    )
+    if backend != "auto":
+        try:
+            tool.sandbox.checked()
+        except Unavailable as error:
+            raise SetupError(str(error)) from error
+    return tool
+
+
 BUILT_INS = {
     "calculator": BuiltIn(lambda _: tools.Calculator()),
     "database_query": BuiltIn(open_database, needs_source=True, companions=("database_schema",)),
+    "python_executor": BuiltIn(build_python),
+    "chart": BuiltIn(lambda _: tools.Chart(), needs_source=True),
 }
 _OWNERS = {companion: name for name, entry in BUILT_INS.items() for companion in entry.companions}
 

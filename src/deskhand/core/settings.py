@@ -12,8 +12,8 @@ import pydantic
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from deskhand.core.errors import SetupError
-from deskhand.core.textfiles import read_text
 from deskhand.core.results import DEFAULT_MAX_RESULT_CHARS
+from deskhand.core.textfiles import read_text
 from deskhand.core.tool import DEFAULT_TIMEOUT
 
 ProtocolName = Literal["native", "text", "guided"]
@@ -85,6 +85,13 @@ class Settings(_Section):
     samples: bool = True
     max_rows: PositiveInt = 50
     query_timeout: PositiveFloat = 30
+
+    sandbox: Literal["auto", "local", "monty", "e2b"] = "auto"
+    python_timeout: PositiveFloat = 30
+    python_memory_mb: PositiveInt = 1024
+    allow_packages: bool = False
+    e2b_url: str | None = None
+    e2b_sandbox_url: str | None = None
 
 
 def home() -> Path:

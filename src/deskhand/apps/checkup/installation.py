@@ -11,6 +11,7 @@ from deskhand.apps.checkup.findings import Finding
 from deskhand.core import secrets
 from deskhand.core.keys import dotenv_keys
 from deskhand.models import registry
+from deskhand.tools.python.backends import e2b
 
 
 def check_versions() -> Iterator[Finding]:
@@ -28,13 +29,14 @@ def check_versions() -> Iterator[Finding]:
 
 
 def check_dotenv() -> Iterator[Finding]:
-    providers = {variable: name for name, variable in registry.key_variables().items()}
+    users = {variable: f"--model {name}" for name, variable in registry.key_variables().items()}
+    users[e2b.KEY_VARIABLE] = 'the setting sandbox = "e2b"'
     for variable, key in dotenv_keys().items():
         secrets.remember(key)
         if os.environ.get(variable, "").strip() not in ("", key):
             detail = f"{variable} differs in the environment, which wins. Unset it to use this one."
             yield Finding(".env", "warning", detail)
-        elif variable in providers:
-            yield Finding(".env", "ok", f"Found {variable}; --model {providers[variable]} uses it.")
+        elif variable in users:
+            yield Finding(".env", "ok", f"Found {variable}; {users[variable]} uses it.")
         else:
             yield Finding(".env", "ok", f"Found {variable}.")

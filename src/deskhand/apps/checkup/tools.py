@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from deskhand.apps import assembly
 from deskhand.apps.checkup.findings import Finding, guarded
+from deskhand.apps.checkup.sandbox import check_sandbox
 from deskhand.apps.descriptions import description_problems
 from deskhand.apps.user_tools import load_tools
 from deskhand.core.settings import Settings
@@ -14,6 +15,8 @@ def check_tools(settings: Settings) -> Iterator[Finding]:
     sources += [Settings(db=[source]) for source in settings.db]
     parts = [guarded("database", _database(source)) for source in sources]
     parts += [guarded("load", _file(file)) for file in settings.load]
+    if settings.tools is None or "python_executor" in settings.tools:
+        parts.append(guarded("sandbox", check_sandbox(settings)))
     broken = False
     for part in parts:
         for finding in part:

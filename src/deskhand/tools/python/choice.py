@@ -53,4 +53,6 @@ class Choice:
 
 
 def cannot_run(name: str, reason: str) -> str:
-    return f"The {name} sandbox can't run here: {reason.rstrip('.')}."
+    # No full stop is added after a command, which someone will copy.
+    reason += "" if reason.endswith(".") or "run: " in reason.lower() else "."
+    return f"The {name} sandbox can't run here: {reason}"

@@ -1,5 +1,6 @@
 """Checks the packages that a model names, and installs them into a cached folder."""
 
+import functools
 import hashlib
 import json
 import os
@@ -9,7 +10,7 @@ import subprocess
 import sys
 import sysconfig
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib import metadata, util
 from pathlib import Path
 
@@ -41,6 +42,23 @@ def checked(requirements: Iterable[str]) -> list[str]:
     if len(given) > MAX_PACKAGES:
         raise ToolError(f"That is over {MAX_PACKAGES} packages. Name only those that you import.")
     return sorted(set(map(_normal, given)))
+
+
+def lacking(requirements: Iterable[str], is_there: Callable[[str], bool]) -> list[str]:
+    """Those that would have to be installed, checked.
+
+    Models also name modules here, such as `json`, `PIL` or `matplotlib.pyplot`. One that is there
+    is never fetched: on an index, its name could belong to anyone.
+    """
+    owners = functools.cache(metadata.packages_distributions)
+
+    def is_at_hand(text: str) -> bool:
+        module = text.strip().partition(".")[0]
+        if module in sys.stdlib_module_names or is_there(_normal(text.strip())):
+            return True
+        return any(is_there(canonicalize_name(owner)) for owner in owners().get(module, ()))
+
+    return checked(text for text in requirements if text.strip() and not is_at_hand(text))
 
 
 def install(requirements: Sequence[str]) -> Path:

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import math
-import sys
 import threading
 from collections.abc import Sequence
 from datetime import datetime
@@ -125,13 +124,11 @@ class Python(Tool):
             self.sandbox.started()
 
     def _missing(self, packages: Sequence[str], backend: Backend) -> list[str]:
-        # A standard module is never fetched: on an index, its name could belong to anyone.
-        wanted = [p for p in packages if p.strip().partition(".")[0] not in sys.stdlib_module_names]
-        if not any(map(str.strip, wanted)):
+        if not packages:
             return []
-        from deskhand.tools.python.packages import checked
+        from deskhand.tools.python.packages import lacking
 
-        missing = [name for name in checked(wanted) if not backend.has_package(name)]
+        missing = lacking(packages, backend.has_package)
         if missing and not (self._allow_packages and backend.can_install):
             why = (
                 "installs are off (allow_packages)" if backend.can_install else "it has no installs"

@@ -164,7 +164,7 @@ class _Outline(reprlib.Repr):
         return f"{proxy.name}({self.repr1(proxy.attributes, level)})"
 
 
-def _as_table(value: list[object]) -> "pa.Table | None":
+def _as_table(value: list[Any]) -> "pa.Table | None":
     """A table, if these are dicts of plain values."""
     columns: dict[str, None] = {}
     for row in value:
