@@ -73,10 +73,13 @@ def _answer(
     names = vars(main)
     header: dict[str, Any] = {}
     pieces: list[Any] = []
+    dates: set[str] = set()
     try:
         try:
             for name in job["tables"]:
-                names[name] = frames.to_frame(pa.ipc.open_stream(requests).read_all())
+                stream = pa.ipc.open_stream(requests)
+                dates |= {field.name for field in stream.schema if pa.types.is_date(field.type)}
+                names[name] = frames.to_frame(stream.read_all())
         finally:
             channel.shutdown(socket.SHUT_RD)
             channel.sendall(wire.MARK)
@@ -84,7 +87,7 @@ def _answer(
         threading._shutdown()  # type: ignore[attr-defined]  # waits for threads, as Python does
         atexit._run_exitfuncs()
         if isinstance(value, pd.DataFrame | pd.Series) and value.shape[1:] != (0,):
-            header["columns"], pieces = wire.pack(*frames.to_columns(value, names))
+            header["columns"], pieces = wire.pack(*frames.to_columns(value, names, dates))
         elif value is not None and not figures.collector.takes(value):
             header["value"] = repr(value)[: limits.VALUE_CHARACTERS + 1]
         figures.collector.finish()

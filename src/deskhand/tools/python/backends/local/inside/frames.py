@@ -1,7 +1,7 @@
 """Arrow tables to DataFrames and back, with no value changed on the way."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -14,6 +14,7 @@ from deskhand.core.errors import ToolError
 from deskhand.tools.python.backends.local import limits, wire
 from deskhand.tools.python.backends.local.inside.decimals import DecimalArray
 
+_DIGITS = 18
 _UNFIT = (pa.ArrowException, ArithmeticError, TypeError, ValueError)
 
 
@@ -24,9 +25,13 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
 
 
 def to_columns(
-    value: pd.DataFrame | pd.Series, names: Mapping[str, Any]
+    value: pd.DataFrame | pd.Series, names: Mapping[str, Any], dates: Collection[str]
 ) -> tuple[list[str], list[pa.Array]]:
-    """The table's names and columns. `names` are the code's variables."""
+    """The table's names and columns.
+
+    `names` are the code's variables, and `dates` the columns that came as dates, which pandas
+    holds as timestamps.
+    """
     arrow.check_size(len(value), 0)
     if isinstance(value, pd.Series):
         columns = [("value" if value.name is None else value.name, value)]
@@ -42,8 +47,11 @@ def to_columns(
             if not any(name == level.name and level.array.equals(c.array) for name, c in columns)
         ]
     arrays, size = [], 0
-    for _, column in columns:
-        arrays.append(_to_array(column))
+    for label, column in columns:
+        array = _to_array(column)
+        is_date = label in dates and pd.api.types.is_datetime64_dtype(column)
+        is_date = is_date and column.equals(column.dt.normalize())
+        arrays.append(array.cast(pa.date32()) if is_date else array)
         arrow.check_size(len(value), size := size + arrays[-1].nbytes)
     return [_name(label) for label, _ in columns], arrays
 
@@ -51,6 +59,8 @@ def to_columns(
 def _to_series(column: pa.ChunkedArray) -> pd.Series:
     kind = column.type
     if pa.types.is_decimal(kind):
+        if kind.precision < _DIGITS:  # room for what code rounds up or fills in
+            column = column.cast(pa.decimal128(_DIGITS, kind.scale))
         return pd.Series(DecimalArray(column), copy=False)
     if column.null_count and (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
         nullable = pd.array(np.empty(0, kind.to_pandas_dtype())).dtype

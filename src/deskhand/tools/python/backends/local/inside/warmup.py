@@ -19,7 +19,7 @@ import pyarrow as pa
 from matplotlib.font_manager import fontManager
 
 from deskhand.tools.fonts import configure_matplotlib
-from deskhand.tools.python.backends.local.inside import execute, figures, frames
+from deskhand.tools.python.backends.local.inside import decimal_methods, execute, figures, frames
 
 _COMMON = "asyncio concurrent.futures.thread csv fractions numpy.random sqlite3 ssl statistics"
 _REHEARSAL = """
@@ -39,9 +39,10 @@ def load_libraries() -> list[Path]:
     fonts = configure_matplotlib()
     np.set_printoptions(legacy="1.25")  # 1.5, not np.float64(1.5)
     pd.set_option("display.max_columns", None, "display.width", 10_000, "display.max_colwidth", 200)
+    decimal_methods.install()
     rehearse()
     frame = frames.to_frame(pa.table({"name": ["a", "b"], "amount": [1, None]}))
-    frames.to_columns(frame, {})
+    frames.to_columns(frame, {}, dates=())
     frame.plot.bar(x="name", y="amount", title="a").figure.savefig(io.BytesIO(), format="png")
     plt.close("all")
     figures.install()
