@@ -3,7 +3,6 @@
 import contextlib
 import importlib.metadata
 import json
-import sys
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -25,8 +24,8 @@ class LocalBackend(Backend):
 
     name = "local"
     abilities = (
-        "It has the standard library, numpy, pandas and matplotlib. "
-        "A result such as r1 is a pandas DataFrame."
+        "It has numpy, pandas and matplotlib, but no network. "
+        "Earlier results are variables such as r1: DataFrames with all rows."
     )
 
     def __init__(self, *, namespaces: bool = True) -> None:
@@ -46,8 +45,6 @@ class LocalBackend(Backend):
         from packaging.requirements import Requirement
 
         wanted = Requirement(requirement)
-        if wanted.name in sys.stdlib_module_names:
-            return True
         found = importlib.metadata.distributions(name=wanted.name, path=launch.libraries())
         installed = next(iter(found), None)
         if installed is None:
@@ -59,13 +56,11 @@ class LocalBackend(Backend):
 
     def protections(self) -> Mapping[str, bool]:
         has_namespaces = self._server().has_namespaces
-        return {  # a server that fails the self-test doesn't start
-            "Your files can't be read or changed (Landlock)": True,
-            "No network, other programs or other processes (seccomp)": True,
-            "No keys, environment or privileges": True,
-            "Time, memory, disk, threads and output are capped": True,
-            "Your files' names and sizes are hidden too (namespaces)": has_namespaces,
-        }
+        # A server that fails the self-test doesn't start.
+        barred = ("no files", "no network", "no keys or environment", "no other processes")
+        capped = (f"{what} limit" for what in ("time", "memory", "disk", "thread", "output"))
+        held = dict.fromkeys((*barred, "no privileges", *capped), True)
+        return held | {"file names hidden too, by namespaces": has_namespaces}
 
     async def run(self, job: Job) -> Outcome:
         cancelled = threading.Event()
@@ -115,8 +110,9 @@ class LocalBackend(Backend):
                 with contextlib.closing(server.fork(packages)) as child:
                     child.wait_until_confined()
                     child.send(job)
-                    server.fork_ahead()
-                    return child.finish(job, is_cancelled)
+                    outcome = child.finish(job, is_cancelled)
+                server.fork_ahead()  # only now, or it would compete with the call
+                return outcome
             except ChildLost as error:
                 cause = str(error)
         raise ToolError(f"The sandbox couldn't start a process ({cause}). Try again.")

@@ -1,5 +1,6 @@
 """Deskhand's handle on one child: hands it a job, holds it to the caps, and sees it dead."""
 
+import codecs
 import contextlib
 import os
 import select
@@ -15,7 +16,8 @@ import pyarrow as pa
 from deskhand.core.arrow import MAX_TABLE_BYTES
 from deskhand.tools.python.backends.base import Job, Outcome
 from deskhand.tools.python.backends.local import folders, limits, wire
-from deskhand.tools.python.backends.local.report import Output, Reply, read_outcome
+from deskhand.tools.python.backends.local.report import UNREADABLE, Reply, read_outcome
+from deskhand.tools.python.backends.printed import TOO_MUCH, Printed, timed_out
 
 _TICK_SECONDS = 0.02
 _SETUP_SECONDS = 120
@@ -29,13 +31,14 @@ class ChildLost(Exception):
 
 
 class Child:
-    """The server kills it when `_lifeline` closes, and writes its exit status there."""
+    """The server kills it when `_lifeline` closes, says so there, and adds the exit status."""
 
     def __init__(self, control: socket.socket, parent_folder: Path, packages: Path | None) -> None:
         self._held = contextlib.ExitStack()
         # Only descriptors: the server's own clean-up covers the folder of a forgotten spare.
         self._release = weakref.finalize(self, self._held.close)
-        self._output, self._reply = Output(), Reply()
+        self._output, self._reply = Printed(), Reply()
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._path: Path | None = None
         try:
             with contextlib.ExitStack() as theirs:
@@ -67,7 +70,7 @@ class Child:
             pass
         self._kill()
         self.close()
-        lines = self._output.text().strip().splitlines()
+        lines = str(self._output).strip().splitlines()
         raise ChildLost(lines[-1] if lines else "its process ended")
 
     def send(self, job: Job) -> None:
@@ -90,9 +93,9 @@ class Child:
         cap = self._watch(job.timeout, is_cancelled)
         status = self._kill()
         if is_cancelled():
-            return Outcome(output=self._output.text(), error=_STOPPED)
+            return Outcome(output=str(self._output), error=_STOPPED)
         cap = cap or folders.cap_passed(self._folder)
-        return read_outcome(job, self._output, self._reply, self._folder, cap, status)
+        return read_outcome(job, str(self._output), self._reply, self._folder, cap, status)
 
     def close(self) -> None:
         self._release()
@@ -105,11 +108,11 @@ class Child:
         return self._held.enter_context(pair[0]), theirs.enter_context(pair[1]).fileno()
 
     def _watch(self, timeout: float, is_cancelled: Callable[[], bool]) -> str | None:
-        """Read until the child ends, or return the cap that it hit."""
+        """Read until the child has replied or ended, or return the cap that it hit."""
         started = checked = time.monotonic()
-        sinks = {self._printed: self._output.add, self._channel.fileno(): self._reply.add}
-        lifeline = self._lifeline.fileno()
-        while not is_cancelled():
+        channel, lifeline = self._channel.fileno(), self._lifeline.fileno()
+        sinks = {self._printed: self._print, channel: self._reply.add}
+        while not (is_cancelled() or (channel not in sinks and self._reply.has_header())):
             ready = _readable([*sinks, lifeline], _TICK_SECONDS)
             if ready == [lifeline]:
                 return None
@@ -118,11 +121,11 @@ class Child:
                     sinks[source](data)
                 else:
                     del sinks[source]
-            if self._output.size > limits.OUTPUT_BYTES or self._reply.size > _REPLY_BYTES:
-                return limits.OUTPUT
+            if self._output.overflowed or self._reply.size > _REPLY_BYTES:
+                return TOO_MUCH if self._output.overflowed else UNREADABLE
             now = time.monotonic()
             if now - started > timeout:
-                return limits.time_message(timeout)
+                return timed_out(timeout)
             if now - checked >= _TICK_SECONDS:
                 if cap := self._cap_passed():
                     return cap
@@ -139,15 +142,24 @@ class Child:
         return folders.cap_passed(self._folder, self._process)
 
     def _kill(self) -> int | None:
-        """Returns the exit status, or None if the server is gone."""
+        """Returns the exit status, 0 if it had replied, or None if the server is gone."""
         status = None
-        with contextlib.suppress(OSError, ValueError):
+        with contextlib.suppress(OSError, ValueError), self._lifeline.makefile("rb") as news:
             self._lifeline.settimeout(_DEATH_SECONDS)
             self._lifeline.shutdown(socket.SHUT_WR)
-            status = int(self._lifeline.recv(16))
+            first = news.read(1)
+            # Once killed it runs no more code, so there is no need to wait while it is torn down.
+            if first and self._reply.has_header():
+                status = 0
+            else:
+                status = int((first + news.read()).removeprefix(wire.MARK))
         if _readable([self._printed], 0):
-            self._output.add(_read(self._printed))
+            self._print(_read(self._printed))
+        self._output.add(self._decoder.decode(b"", final=True))
         return status
+
+    def _print(self, data: bytes) -> None:
+        self._output.add(self._decoder.decode(data))
 
 
 def _readable(sources: list[int], seconds: float) -> list[int]:
@@ -159,6 +171,6 @@ def _readable(sources: list[int], seconds: float) -> list[int]:
 
 def _read(source: int) -> bytes:
     try:
-        return os.read(source, 1 << 18)
+        return os.read(source, 1 << 20)
     except ConnectionError:
         return b""

@@ -31,7 +31,7 @@ def cap_passed(folder: int, process: int | None = None) -> str | None:
         return limits.TOO_MANY_FILES
     sizes = {info.st_ino: info.st_size for info in entries if stat.S_ISREG(info.st_mode)}
     if process is not None:
-        with contextlib.suppress(OSError):  # it has just ended
+        with contextlib.suppress(OSError, ValueError):  # it has just ended
             sizes = _deleted_sizes(process, folder) | sizes
     return limits.DISK if sum(sizes.values()) > limits.DISK_BYTES else None
 
@@ -100,12 +100,14 @@ def _walk(
 
 def _deleted_sizes(process: int, folder: int) -> dict[int, int]:
     """Deleted files take up the disk for as long as they are open or mapped."""
-    with open(os.open("maps", os.O_RDONLY, dir_fd=process), "rb") as file:
+    # All threads share both, but the first shows neither once it has ended.
+    *_, thread = Path(f"/proc/self/fd/{process}/task").iterdir()
+    with (thread / "maps").open("rb") as file:
         deleted = [line.split(maxsplit=5) for line in file if line.endswith(b" (deleted)\n")]
     name = os.fsencode(Path(f"/proc/self/fd/{folder}").readlink())
     # The size of one that is only mapped can't be asked, so it counts as all that it could be.
     sizes = {int(fields[4]): limits.DISK_BYTES for fields in deleted if name in fields[5]}
-    for handle in Path(f"/proc/self/fd/{process}/fd").iterdir():
+    for handle in (thread / "fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
             info = handle.stat()
             if stat.S_ISREG(info.st_mode) and not info.st_nlink:
@@ -125,5 +127,5 @@ def _copy(folder: int, path: PurePosixPath, copy: Path) -> None:
             held.callback(os.close, folder)
         handle = os.open(path.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
         shutil.copyfileobj(
-            held.enter_context(open(handle, "rb")), held.enter_context(copy.open("xb"))
+            held.enter_context(os.fdopen(handle, "rb")), held.enter_context(copy.open("xb"))
         )

@@ -13,6 +13,8 @@ import deskhand
 from deskhand.tools.python.backends.base import Unavailable
 
 _NEEDED = ("numpy", "pandas", "pyarrow", "matplotlib", "landlock", "pyseccomp")
+# For the user's fonts, the clock's zone, and a Python that can't find its own library without it.
+_INHERITED = ("HOME", "TZ", "LD_LIBRARY_PATH")
 # Deskhand's own folder may be the user's project, so it stays on the path for one import only.
 _BOOT = f"""
 import json, sys
@@ -42,8 +44,7 @@ def command(control: int, folder: Path, namespaces: bool) -> list[str]:
 
 def environment(folder: Path) -> dict[str, str]:
     return {
-        # Where the user's fonts are, and the clock's zone. Nothing else is inherited.
-        **{name: os.environ[name] for name in ("HOME", "TZ") if name in os.environ},
+        **{name: os.environ[name] for name in _INHERITED if name in os.environ},
         "LC_ALL": "C.UTF-8",
         "TMPDIR": str(folder),
         "MPLCONFIGDIR": str(platformdirs.user_cache_path("deskhand", False) / "matplotlib"),

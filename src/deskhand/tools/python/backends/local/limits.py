@@ -8,8 +8,6 @@ FILES_RETURNED = 50
 FIGURES = 20
 OPEN_FILES = 256
 THREADS = 64
-OUTPUT_KEPT_BYTES = 64 << 10
-OUTPUT_BYTES = 32 << 20
 VALUE_CHARACTERS = 20_000
 COLUMNS = 20_000
 CALLS_AT_ONCE = min(max(2 * (os.cpu_count() or 1), 8), 32)
@@ -18,15 +16,7 @@ DISK = f"The code hit the disk limit of {DISK_BYTES >> 20} MB. Write less."
 TOO_MANY_FILES = f"The code hit the limit of {FILES:,} files and folders. Write fewer."
 TOO_MANY_OPEN = f"The code hit the limit of {OPEN_FILES} open files. Close each one after use."
 TOO_MANY_THREADS = f"The code hit the limit of {THREADS} threads. Use fewer."
-OUTPUT = f"The code hit the output limit of {OUTPUT_BYTES >> 20} MB. Print a summary instead."
 TOO_MANY_COLUMNS = f"The table is over the limit of {COLUMNS:,} columns. Select fewer."
-
-
-def time_message(seconds: float) -> str:
-    return (
-        f"The code timed out: it hit the time limit of {seconds:g} s. "
-        "Look for an endless loop, or do less in one call."
-    )
 
 
 def memory_message(megabytes: int) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from pathlib import Path
 
 import pydantic
 
@@ -11,34 +12,8 @@ from deskhand.tools.fonts import MISSING_FONT
 from deskhand.tools.python.backends.base import Job, Outcome
 from deskhand.tools.python.backends.local import folders, limits, wire
 
-_HALF = limits.OUTPUT_KEPT_BYTES // 2
 _HEADER_BYTES = 4 << 20
-_UNREADABLE = "The code's result couldn't be read. Print it, or return a plainer table."
-
-
-class Output:
-    """Keeps the start and the end of what is printed."""
-
-    def __init__(self) -> None:
-        self.size = 0
-        self._kept = bytearray()
-
-    def add(self, data: bytes) -> None:
-        self.size += len(data)
-        self._kept += data
-        del self._kept[_HALF:-_HALF]
-
-    def text(self) -> str:
-        gap = b"\n[...]\n" if self.size > len(self._kept) else b""
-        return (self._kept[:_HALF] + gap + self._kept[_HALF:]).decode(errors="replace")
-
-    def notes(self) -> list[str]:
-        if self.size == len(self._kept):
-            return []
-        return [
-            f"The output is over the limit of {limits.OUTPUT_KEPT_BYTES >> 10} KB, so "
-            f"{self.size - len(self._kept):,} bytes in the middle were left out. Print less."
-        ]
+UNREADABLE = "The code's result couldn't be read. Print it, or return a plainer table."
 
 
 class Reply:
@@ -49,9 +24,12 @@ class Reply:
         self.header = bytearray()
         self.body = bytearray()
 
+    def has_header(self) -> bool:
+        return self.header.endswith(b"\n")
+
     def add(self, data: bytes) -> None:
         self.size += len(data)
-        if not self.header.endswith(b"\n") and len(self.header) < _HEADER_BYTES:
+        if not self.has_header() and len(self.header) < _HEADER_BYTES:
             start, newline, data = data.partition(b"\n")
             self.header += start + newline
         self.body += data
@@ -66,7 +44,7 @@ class _Header(pydantic.BaseModel):
 
 
 def read_outcome(
-    job: Job, output: Output, reply: Reply, folder: int, cap: str | None, status: int | None
+    job: Job, output: str, reply: Reply, folder: int, cap: str | None, status: int | None
 ) -> Outcome:
     header, table = _Header(error=cap or _death(status)), None
     if reply.size and header.error is None:
@@ -76,8 +54,9 @@ def read_outcome(
         except ToolError as error:
             header = _Header(error=str(error))
         except (ValueError, RecursionError):
-            header = _Header(error=_UNREADABLE)
-    files, notes = [], output.notes()
+            header = _Header(error=UNREADABLE)
+    files: list[Path] = []
+    notes: list[str] = []
     # Code that was stopped, or that filled the disk, may have left its files half written.
     if cap is None and status == 0 and limits.DISK not in (header.error or ""):
         files = folders.collect(folder, job.new_folder, notes.append)
@@ -86,7 +65,7 @@ def read_outcome(
     if header.too_many_figures:
         notes.append(f"Only the first {limits.FIGURES} figures that weren't saved were kept.")
     return Outcome(
-        output=output.text(),
+        output=output,
         value=_bounded(header.value),
         table=table,
         error=_bounded(header.error),

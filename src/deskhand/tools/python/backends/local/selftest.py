@@ -16,7 +16,7 @@ def works(attempt):
         return False
 
 def has_capabilities():
-    sets = (ctypes.c_uint32 * 6)()
+    sets = (ctypes.c_uint32 * 6)(1)  # stays so if the call fails
     ctypes.CDLL(None).capget((ctypes.c_uint32 * 2)(0x20080522, 0), sets)
     return any(sets)
 

@@ -16,7 +16,7 @@ from deskhand.core.errors import ToolError
 from deskhand.core.jsontext import encodable
 from deskhand.tools.python.backends.local import limits
 
-#: A child sends this when it is confined, and again when the tables are loaded and the code starts.
+#: Says that a step is done: a child is confined, its code has started, or it has been killed.
 MARK = b"."
 
 _ALIGNMENT = 16

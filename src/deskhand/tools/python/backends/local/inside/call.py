@@ -47,6 +47,7 @@ def serve(channel: socket.socket, confinement: confine.Confinement, server: int)
     header, pieces = _answer(job, requests, channel)
     with channel.makefile("wb") as replies:
         replies.writelines([wire.line(header), *pieces])
+    channel.shutdown(socket.SHUT_WR)
 
 
 def _furnish(folder: Path, packages: Path | None) -> None:

@@ -20,6 +20,12 @@ _WIDE = decimal.Context(prec=160)  # the default of 28 digits would round sums a
 _EXACT_OPERATORS = {"add", "radd", "sub", "rsub", "mul", "rmul"}
 _FLOAT_STATISTICS = {"mean", "median", "std", "var", "sem", "skew", "kurt", "rank", "ohlc"}
 _FLOAT_GROUP_METHODS = _FLOAT_STATISTICS | {"idxmin", "idxmax", "cumprod", "cummin", "cummax"}
+_STEPS: dict[str, Callable[[Any, Any], Any]] = {
+    "cumsum": operator.add,
+    "cumprod": operator.mul,
+    "cummin": min,
+    "cummax": max,
+}
 
 
 class Number(Decimal):
@@ -123,12 +129,11 @@ class DecimalArray(pd.arrays.ArrowExtensionArray):  # type: ignore[misc]
     def _accumulate(self, name: str, *, skipna: bool = True, **options: Any) -> Any:
         if not is_decimal(self):
             return super()._accumulate(name, skipna=skipna, **options)
-        step = {"cumsum": operator.add, "cumprod": operator.mul, "cummin": min, "cummax": max}[name]
         is_missing = self.isna() if skipna else np.logical_or.accumulate(self.isna())
         cells = np.full(len(self), None)
         known = self[~is_missing]._pa_array.to_pylist()
         with decimal.localcontext(_WIDE):
-            cells[~is_missing] = list(itertools.accumulate(known, step))
+            cells[~is_missing] = list(itertools.accumulate(known, _STEPS[name]))
         return DecimalArray(pa.array(cells))
 
     def _groupby_op(self, *, how: str, **options: Any) -> Any:

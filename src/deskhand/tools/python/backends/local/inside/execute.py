@@ -66,7 +66,7 @@ def explain(error: BaseException, code: str, memory_mb: int) -> str:
         report.append(f'  File "{FILENAME}", line {number}, in {function}')
         source = "".join(lines[number - 1 : number]).strip() if number else ""
         report.append(textwrap.indent(source[:_LINE_CHARACTERS], "    "))
-    report += [message[:_MESSAGE_CHARACTERS], _hint(error, memory_mb)]
+    report += [message[:_MESSAGE_CHARACTERS], _hint(error, memory_mb) or ""]
     return "\n".join(filter(None, report))
 
 

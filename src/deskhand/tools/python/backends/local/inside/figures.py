@@ -5,6 +5,7 @@ import itertools
 import os
 import warnings
 import weakref
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -59,8 +60,8 @@ class Collector:
         """Whether the last expression is only a handle on a figure, with nothing to read in it."""
         if isinstance(value, Figure):
             self.keep(value)
-        if isinstance(value, list | np.ndarray) and np.iterable(value) and len(value):
-            value = value.flat[0] if isinstance(value, np.ndarray) and value.size else value[0]
+        if isinstance(value, list | np.ndarray):
+            value = next(iter(value.flat if isinstance(value, np.ndarray) else value), None)
         return isinstance(value, Artist | Container)
 
     def _is_returned(self, path: Path) -> bool:
@@ -90,7 +91,7 @@ def install() -> None:
 
 def _contents(figure: Figure) -> list[object]:
     """What is drawn. A saved figure with more drawn on it since is a new picture."""
-    groups = [figure.texts, figure.images]
+    groups: list[Iterable[Artist]] = [figure.texts, figure.images]
     for axes in figure.axes:
         groups += [[axes], axes.lines, axes.patches, axes.collections, axes.images]
     return [weakref.ref(artist) for group in groups for artist in group]

@@ -8,6 +8,7 @@ import socket
 import traceback
 from typing import NoReturn
 
+from deskhand.tools.python.backends.local import wire
 from deskhand.tools.python.backends.local.inside import call
 from deskhand.tools.python.backends.local.inside.confine import Confinement
 
@@ -25,7 +26,7 @@ def serve(control: socket.socket, confinement: Confinement) -> None:
                 poll.register(source, select.POLLIN)
             ready = {source for source, _ in poll.poll()}
             for lifeline in ready & children.watched.keys():
-                os.kill(children.watched.pop(lifeline), signal.SIGKILL)
+                children.kill(lifeline)
             if ended in ready:
                 os.read(ended, 4096)
                 children.reap()
@@ -70,6 +71,11 @@ class _Children:
             with contextlib.suppress(OSError):
                 os.write(lifeline, b"%d" % os.waitstatus_to_exitcode(status))
             os.close(lifeline)
+
+    def kill(self, lifeline: int) -> None:
+        os.kill(self.watched.pop(lifeline), signal.SIGKILL)
+        with contextlib.suppress(OSError):
+            os.write(lifeline, wire.MARK)
 
     def kill_all(self) -> None:
         for pid in self._lifelines:

@@ -11,7 +11,7 @@ from pyseccomp import ALLOW, EQ, ERRNO, MASKED_EQ, Arg
 
 _ALLOWED = """
     read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek sendfile
-    close close_range dup dup2 dup3 pipe pipe2 fsync fdatasync ftruncate fadvise64
+    close dup dup2 dup3 pipe pipe2 fsync fdatasync ftruncate fadvise64
     stat lstat fstat newfstatat statx access faccessat faccessat2 readlink readlinkat
     getdents getdents64 getcwd chdir fchdir rename renameat renameat2 unlink unlinkat rmdir
     brk mmap munmap mremap mprotect msync madvise membarrier
@@ -21,7 +21,7 @@ _ALLOWED = """
     clock_gettime clock_getres clock_nanosleep nanosleep gettimeofday time times getrusage
     poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait eventfd2
     sendto recvfrom shutdown getsockname getpeername
-    getpid getppid gettid getuid geteuid getgid getegid getrlimit setrlimit
+    getpid getppid gettid getuid geteuid getgid getegid capget getrlimit setrlimit
     getrandom getcpu uname sysinfo
 """
 # Landlock doesn't cover these. They succeed and do nothing, so that shutil.copy works.

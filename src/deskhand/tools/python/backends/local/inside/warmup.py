@@ -7,6 +7,7 @@ import importlib
 import io
 import mimetypes
 import os
+import platform
 import site
 import sys
 import threading
@@ -34,7 +35,9 @@ def load_libraries() -> list[Path]:
     for name in _COMMON.split():
         with contextlib.suppress(ImportError):  # Python can be built without some
             importlib.import_module(name)
-    mimetypes.init()  # it reads files in /etc
+    # Both remember what they read in files that a child can't open.
+    mimetypes.init()
+    platform.platform()
     plt.switch_backend("agg")
     fonts = configure_matplotlib()
     np.set_printoptions(legacy="1.25")  # 1.5, not np.float64(1.5)
