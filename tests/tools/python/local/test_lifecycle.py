@@ -6,6 +6,7 @@ import gc
 import json
 import os
 import platform
+import shutil
 import signal
 import subprocess
 import sys
@@ -119,6 +120,20 @@ async def test_nothing_of_the_users_reaches_the_server(new_backend, run_on, monk
     assert b"canary" not in Path(f"/proc/{processes(new_backend)[0]}/environ").read_bytes()
     outcome = await run_on(new_backend, f"open({launch.__file__!r})")
     assert "site-packages" in launch.__file__ or "PermissionError" in outcome.error
+
+
+async def test_a_library_beside_the_users_files_exposes_none(
+    new_backend, run_on, monkeypatch, tmp_path
+):
+    import pyseccomp
+
+    shutil.copy(pyseccomp.__file__, tmp_path)
+    (tmp_path / "canary").write_text("secret")
+    monkeypatch.delitem(sys.modules, "pyseccomp")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert str(tmp_path) in launch.libraries()
+    outcome = await run_on(new_backend, f"open({str(tmp_path / 'canary')!r})")
+    assert "PermissionError" in outcome.error
 
 
 async def test_a_server_is_shared_replaced_and_stopped(new_backend, run_on):

@@ -12,6 +12,8 @@ import platformdirs
 import deskhand
 from deskhand.tools.python.backends.base import Unavailable
 
+SITE_FOLDERS = ("site-packages", "dist-packages")
+
 _NEEDED = ("numpy", "pandas", "pyarrow", "matplotlib", "landlock", "pyseccomp")
 # For the user's fonts, the clock's zone, and a Python that can't find its own library without it.
 _INHERITED = ("HOME", "TZ", "LD_LIBRARY_PATH")
@@ -58,7 +60,7 @@ def environment(folder: Path) -> dict[str, str]:
 
 def libraries() -> list[str]:
     """The folders of installed packages. Other entries of `sys.path` are the user's own."""
-    folders = [Path(f) for f in sys.path if Path(f).name in ("site-packages", "dist-packages")]
+    folders = [Path(f) for f in sys.path if Path(f).name in SITE_FOLDERS]
     for name in _NEEDED:
         spec = importlib.util.find_spec(name)
         if spec is None or spec.origin is None:

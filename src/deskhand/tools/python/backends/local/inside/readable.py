@@ -2,9 +2,12 @@
 
 import re
 import sys
+import sysconfig
 import zoneinfo
 from collections.abc import Iterable
 from pathlib import Path
+
+from deskhand.tools.python.backends.local.launch import SITE_FOLDERS
 
 _SYSTEM = (
     *("/dev/null", "/dev/zero", "/dev/urandom", "/etc/ld.so.cache", "/etc/localtime"),
@@ -13,9 +16,14 @@ _SYSTEM = (
 
 
 def readable_paths(fonts: Iterable[Path], private: Iterable[Path]) -> list[Path]:
-    """`sys.path` has only libraries here. No folder is granted that holds a private one."""
-    private = list(private)
+    """No folder is granted that holds a private one."""
+    # A library installed beside the user's own files is granted, but not the folder around it.
+    mixed = {folder for folder in map(Path, sys.path) if not _has_only_libraries(folder)}
+    private = [*private, *(folder.resolve() for folder in mixed)]
     paths = {*map(Path, (*sys.path, *_SYSTEM)), *fonts}
+    for name, module in sys.modules.items():
+        if name != "deskhand" and "." not in name:
+            paths |= {p for p in map(Path, getattr(module, "__path__", ())) if p.parent in mixed}
     loaded = re.findall(r" (/.*\.so[.\d]*)$", Path("/proc/self/maps").read_text(), re.MULTILINE)
     # Modules that are imported later find their shared libraries beside those already loaded.
     for folder in {Path(library).parent for library in loaded}:
@@ -29,3 +37,10 @@ def readable_paths(fonts: Iterable[Path], private: Iterable[Path]) -> list[Path]
         if path.exists() and not any(folder.is_relative_to(path.resolve()) for folder in private)
     }
     return sorted(path for path in paths if paths.isdisjoint(path.parents))
+
+
+def _has_only_libraries(folder: Path) -> bool:
+    is_standard = (
+        folder.is_relative_to(sysconfig.get_path("stdlib")) or folder.name == "lib-dynload"
+    )
+    return is_standard or folder.name in SITE_FOLDERS or not folder.is_dir()
