@@ -9,7 +9,6 @@ from pathlib import Path
 
 import platformdirs
 
-import deskhand
 from deskhand.tools.python.backends.base import Unavailable
 
 SITE_FOLDERS = ("site-packages", "dist-packages")
@@ -32,7 +31,7 @@ main(**settings["main"])
 def command(control: int, folder: Path, namespaces: bool) -> list[str]:
     settings = {
         "libraries": libraries(),
-        "source": str(Path(deskhand.__file__).parent.parent),
+        "source": str(Path(__file__).parents[__name__.count(".")]),
         "main": {
             "control": control,
             "folder": str(folder),
