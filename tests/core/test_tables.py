@@ -85,7 +85,7 @@ def test_a_part_never_passes_for_the_whole():
     assert "Only the start of r1 was kept" in total.text
 
 
-@pytest.mark.parametrize(("name", "words"), [("r9", "doesn't exist"), ("r2", "failed")])
+@pytest.mark.parametrize(("name", "words"), [("r9", "doesn't exist"), ("r2", "isn't a table")])
 def test_a_wrong_name_lists_the_tables(database, name, words):
     broken = call("database_query", sql="SELECT nope")
     text = steps([database], [QUERY, broken], call("total", result=name))[2].text

@@ -35,10 +35,10 @@ class Tables:
     async def get(self, step_id: str) -> "pa.Table":
         """The whole table, with unique column names. Raises ToolError, never gives a part."""
         step = self._steps.get(step_id)
-        if step is None or step_id not in self.names():
+        if step is None or not (step.ok and step.result.columns):
             known = ", ".join(self.names()[-10:])
             advice = f"The tables are: {known}." if known else "Run a query first."
-            fault = "doesn't exist" if step is None else "isn't a table" if step.ok else "failed"
+            fault = "doesn't exist" if step is None else "isn't a table"
             raise ToolError(f"The result {step_id[:40]} {fault}. {advice}")
         async with self._reading.setdefault(step_id, asyncio.Lock()):
             if step_id not in self._held:

@@ -36,6 +36,8 @@ class Tool:
     guide: Guide = Guide()
     #: The tool takes earlier results by step id, so the model must be shown those ids.
     takes_results: bool = False
+    #: It can do nothing until some step has made a table.
+    needs_table: bool = False
 
     @staticmethod
     def from_function(

@@ -12,6 +12,7 @@ from deskhand.core.results import Step
 from deskhand.models.endpoint import Endpoint
 from deskhand.models.protocols import markup, prompts
 from deskhand.models.protocols.calls import finished_calls, read_call
+from deskhand.models.protocols.coaching import language_reminder
 from deskhand.models.protocols.draft import Draft, without_thinking
 from deskhand.models.request import Request, WireMessage
 
@@ -126,7 +127,7 @@ async def _answer(
         f"Answer this in a full sentence, using only those results: {question}"
         if steps
         else question,
-        prompts.language_reminder(question, endpoint),
+        language_reminder(question) if endpoint.small else "",
     )
     request = Request(prompts.chat(system, [*earlier, last], prompt.note), stream=prompt.stream)
     completion = await complete(request, lambda: Draft(until=(markup.OPEN,)))

@@ -9,6 +9,7 @@ from deskhand.core.model import Prompt
 from deskhand.models.endpoint import Endpoint
 from deskhand.models.protocols import markup, prompts
 from deskhand.models.protocols.calls import finished_calls, read_call
+from deskhand.models.protocols.coaching import Coach
 from deskhand.models.protocols.draft import Draft, without_thinking
 from deskhand.models.request import Request, WireMessage
 
@@ -38,21 +39,16 @@ async def reply(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) 
 
 
 def _history(prompt: Prompt, endpoint: Endpoint) -> Iterator[WireMessage]:
-    reminder = ""
+    coach = Coach(prompt, endpoint)
     for message in prompt.history:
         if isinstance(message, UserMessage):
-            reminder = prompts.language_reminder(message.text, endpoint)
-            yield prompts.user(prompts.question_text(message.text, prompt, endpoint) + reminder)
+            yield prompts.user(coach.with_question(message.text))
         elif isinstance(message, AssistantMessage):
             yield {**message.extra, **prompts.assistant(message.text)}
         elif message.reply.calls_in_text:
             written = markup.write_calls(message.reply.text, message.reply.calls)
             yield {**message.reply.extra, **prompts.assistant(written)}
-            yield prompts.user(
-                markup.write_results(message.steps),
-                prompts.after_results(message.steps, endpoint),
-                reminder,
-            )
+            yield prompts.user(markup.write_results(message.steps), coach.after(message.steps))
         else:
             yield {
                 **message.reply.extra,
@@ -61,6 +57,8 @@ def _history(prompt: Prompt, endpoint: Endpoint) -> Iterator[WireMessage]:
             }
             for call, step in zip(message.reply.calls, message.steps, strict=True):
                 yield {"role": "tool", "tool_call_id": call.id, "content": markup.inert(step.text)}
+            if reminder := coach.after(message.steps):
+                yield prompts.user(reminder)
 
 
 def _wire_call(call: ToolCall) -> dict[str, object]:

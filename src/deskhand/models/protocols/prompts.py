@@ -3,12 +3,9 @@
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 
-from deskhand.core.language import is_chinese
 from deskhand.core.messages import ToolRound, UserMessage
 from deskhand.core.model import Offer, Prompt
-from deskhand.core.results import Step
 from deskhand.models.completion import Completion
-from deskhand.models.endpoint import Endpoint
 from deskhand.models.protocols.draft import Draft
 from deskhand.models.protocols.markup import inert
 from deskhand.models.request import Request, WireMessage
@@ -64,25 +61,6 @@ def outside_text(prompt: Prompt) -> Iterator[str]:
             yield message.text
         elif isinstance(message, ToolRound):
             yield from (step.text for step in message.steps)
-
-
-def question_text(question: str, prompt: Prompt, endpoint: Endpoint) -> str:
-    """Small models work sums out in their heads, wrongly, unless told which tool to use."""
-    tools = (offer.tool for offer in prompt.offers if endpoint.small)
-    cued = [tool.name for tool in tools if tool.is_cued_by(question)]
-    return f"{question} (Use {' and '.join(cued)}.)" if cued else question
-
-
-def language_reminder(question: str, endpoint: Endpoint) -> str:
-    """Small models answer Chinese in English unless the last thing that they read says not to."""
-    return "（默认用中文回答。）" if endpoint.small and is_chinese(question) else ""
-
-
-def after_results(steps: Iterable[Step], endpoint: Endpoint) -> str:
-    """After an error, small models apologise or explain the fix instead of making it."""
-    if endpoint.small and not all(step.ok for step in steps):
-        return "That failed. Call the right tool now, with corrected arguments."
-    return ""
 
 
 def user(*parts: str) -> WireMessage:

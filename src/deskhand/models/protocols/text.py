@@ -8,6 +8,7 @@ from deskhand.core.model import Offer, Prompt
 from deskhand.models.endpoint import Endpoint
 from deskhand.models.protocols import actions, markup, prompts
 from deskhand.models.protocols.calls import finished_calls
+from deskhand.models.protocols.coaching import Coach
 from deskhand.models.protocols.draft import Draft, without_thinking
 from deskhand.models.request import Request, WireMessage
 
@@ -61,17 +62,16 @@ def _describe(offer: Offer) -> str:
 
 
 def _history(prompt: Prompt, endpoint: Endpoint) -> Iterator[WireMessage]:
-    reminder, label = "", "Final Answer: " if prompt.offers else ""
+    coach, label = Coach(prompt, endpoint), "Final Answer: " if prompt.offers else ""
     for message in prompt.history:
         if isinstance(message, UserMessage):
-            reminder = prompts.language_reminder(message.text, endpoint)
-            yield prompts.user(prompts.question_text(message.text, prompt, endpoint) + reminder)
+            yield prompts.user(coach.with_question(message.text))
         elif isinstance(message, AssistantMessage):
             yield {**message.extra, **prompts.assistant(label + message.text)}
         else:
             yield {**message.reply.extra, **prompts.assistant(_actions(message))}
             results = (f"Observation: {markup.inert(step.text)}" for step in message.steps)
-            yield prompts.user(*results, prompts.after_results(message.steps, endpoint), reminder)
+            yield prompts.user(*results, coach.after(message.steps))
 
 
 def _actions(round_: ToolRound) -> str:

@@ -45,7 +45,7 @@ class Calculator(Tool):
     def run(
         self, expression: Annotated[str, pydantic.Field(coerce_numbers_to_str=True)]
     ) -> ToolResult:
-        """Evaluate an arithmetic expression made of plain numbers.
+        """Evaluate one short arithmetic expression made of given numbers.
 
         Args:
             expression: Such as 80*15% + sqrt(2)^3. Common math functions work; log is base e.

@@ -46,7 +46,7 @@ class Chart(Tool):
     """Draws the whole of an earlier result as a PNG file. No code runs."""
 
     name = "chart"
-    takes_results = True
+    takes_results = needs_table = True
     guide = Guide(
         cue=_ASKS_FOR_A_CHART,
         instructions=(
@@ -63,8 +63,10 @@ class Chart(Tool):
 
         Args:
             result: Its id, such as r1.
+            kind: Its shape.
             x: Column of labels or dates.
             y: Columns of numbers, with commas.
+            title: A heading.
         """
         step_id = bare(result)
         table = await run.tables.get(step_id)

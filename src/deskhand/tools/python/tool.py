@@ -61,8 +61,9 @@ class Python(Tool):
     @property
     def description(self) -> str:
         return (
-            "Run Python for multi-step calculation or analysis. Returns what it prints and its "
-            f"last expression. Each call starts clean. {self.sandbox.expected().abilities}"
+            "Run Python code. Use it for math that needs a loop or several steps, and for "
+            "statistics. Returns what it prints and its last expression. Each call starts clean. "
+            + self.sandbox.expected().abilities
         )
 
     @property

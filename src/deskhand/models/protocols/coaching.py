@@ -1,0 +1,89 @@
+"""Short reminders in the user's turn, without which a small model loses its way.
+
+Left alone, it does sums in its head, charts data that it hasn't fetched, skips the later parts of
+a question, explains a fix instead of making it, and answers Chinese in English.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from deskhand.core.language import is_chinese
+from deskhand.core.model import Prompt
+from deskhand.core.results import Step
+from deskhand.models.endpoint import Endpoint
+
+_NEXT_PART = re.compile(
+    r"[,;.，；。]\s*(?:and )?(?:then|finally|after that|lastly|然后|接着|最后|再)[,，]?\s*"
+    r"| and then ",
+    re.IGNORECASE,
+)
+_MAX_PARTS = 6
+
+
+@dataclass(frozen=True, slots=True)
+class _Stage:
+    """One call that a question needs. Either field may be empty."""
+
+    part: str
+    tool: str
+    takes_table: bool = False
+
+
+class Coach:
+    """Follows a history in order. Its words depend on nothing later, so prefixes stay cached."""
+
+    def __init__(self, prompt: Prompt, endpoint: Endpoint) -> None:
+        self._offers, self._is_on = prompt.offers, endpoint.small
+        self._stages: list[_Stage] = []
+        self._language = self._table = ""
+
+    def with_question(self, question: str) -> str:
+        if not self._is_on:
+            return question
+        self._language = language_reminder(question)
+        parts = _NEXT_PART.split(question, _MAX_PARTS) if self._offers else []
+        self._stages = [s for part in parts for s in self._plan(part, is_all=len(parts) == 1)]
+        hint = self._hint("First do only this")
+        return f"{question}{f' ({hint})' if hint else ''}{self._language}"
+
+    def after(self, steps: Sequence[Step]) -> str:
+        if not self._is_on:
+            return ""
+        for step in steps:
+            if step.ok and step.result.columns:
+                self._table = step.id
+            if step.ok and self._stages and self._is_done_by(step):
+                del self._stages[0]
+        if not all(step.ok for step in steps):
+            return "That failed. Call the right tool now, with corrected arguments."
+        return self._hint("Next") or self._language
+
+    def _is_done_by(self, step: Step) -> bool:
+        stage = self._stages[0]
+        return step.tool == stage.tool or not stage.takes_table or bool(step.result.files)
+
+    def _plan(self, part: str, *, is_all: bool) -> list[_Stage]:
+        cued = [offer for offer in self._offers if offer.tool.is_cued_by(part)]
+        if is_all and any(offer.tool.needs_table for offer in cued) and not self._table:
+            cued += [o for o in self._offers if o.briefing.text and o not in cued][:1]
+        # Data comes first, and what works on a table comes last.
+        cued.sort(key=lambda offer: (offer.tool.needs_table, not offer.briefing.text))
+        text = "" if is_all else part.strip()
+        tools = [offer.tool for offer in cued if offer.tool.needs_table or offer is cued[0]]
+        return [_Stage(text, tool.name, tool.needs_table) for tool in tools] or [_Stage(text, "")]
+
+    def _hint(self, lead: str) -> str:
+        if not self._stages:
+            return ""
+        stage, *later = self._stages
+        use = f"Use {stage.tool}." if stage.tool else ""
+        if stage.takes_table and self._table:
+            use = f"Now call {stage.tool} on {self._table}."
+        elif use and later and later[0].takes_table:
+            use = f"First get the data with {stage.tool}."
+        return f"{lead}: {stage.part.rstrip('.。')}. {use}".strip() if stage.part else use
+
+
+def language_reminder(question: str) -> str:
+    return "（默认用中文回答。）" if is_chinese(question) else ""

@@ -1,0 +1,34 @@
+import pytest
+
+from deskhand import Step, ToolResult
+from deskhand.core.model import Offer, Prompt
+from deskhand.models.endpoint import Endpoint
+from deskhand.models.protocols.coaching import Coach
+from deskhand.tools import Calculator, Chart
+from deskhand.tools.database.demo import demo_database
+
+TABLE = Step("r1", "database_query", {}, 0, ToolResult(columns=["a"], rows=[[1]]))
+
+
+@pytest.fixture
+def coach():
+    offers = [Offer(t, t.brief("", 999)) for t in (Calculator(), Chart(), demo_database())]
+    return Coach(Prompt(offers, ()), Endpoint(small=True))
+
+
+def test_small_talk_is_left_alone(coach):
+    assert coach.with_question("Good morning") == "Good morning"
+
+
+def test_a_chart_waits_for_its_data_and_a_follow_up_has_it(coach):
+    assert coach.with_question("Plot pay").endswith("(First get the data with database_query.)")
+    assert "failed" in coach.after([Step("r0", "chart", {}, 0, ToolResult.failure("No."))])
+    assert coach.after([TABLE]) == "Now call chart on r1."
+    assert coach.after([Step("r2", "chart", {}, 0, ToolResult())]) == ""
+    assert coach.with_question("As a pie chart").endswith("(Now call chart on r1.)")
+
+
+def test_a_question_in_parts_is_walked_through(coach):
+    assert "(First do only this: 查总预算.)" in coach.with_question("查总预算，然后算 3*4")
+    assert coach.after([TABLE]) == "Next: 算 3*4. Use calculator."
+    assert "中文" in coach.after([Step("r2", "calculator", {}, 0, ToolResult())])
