@@ -121,6 +121,14 @@ def test_a_histogram_counts_every_row(cells):
     assert sum(values(shape(pa.table({"x": cells}), "histogram", "x", ""))) == len(cells)
 
 
+@pytest.mark.parametrize("scale", [10, 100, 10_000])
+def test_a_value_on_a_bins_edge_belongs_to_the_bin_that_starts_there(scale):
+    cells = [n / scale for n in range(1, 11)]
+    drawn = shape(pa.table({"x": cells}), "histogram", "x", "")
+    counts = dict(zip(drawn.x.tolist(), values(drawn), strict=False))
+    assert [counts[cell] for cell in cells[:-2]] == [1] * 8
+
+
 def test_names_match_loosely_and_a_dwarfed_series_is_named():
     table = pa.table({"Month": ["a"], "ROUND(a, 2)": [1], "b, c": [2], "D": [1e6]})
     drawn = shape(table, "bar", '"month"', "round(a, 2)，`d`")

@@ -118,6 +118,9 @@ def _histogram(column: Column, notes: list[str]) -> Plot:
         # Whole numbers get whole widths, or some bins would hold one value more than others.
         locator = MaxNLocator(bins, steps=[1, 2, 5, 10], integer=is_whole)
         edges = np.asarray(locator.tick_values(low, high + is_whole))
+        # An edge of 0.30000000000000004 would put every 0.3 in the bin below.
+        digits = 2 - math.floor(math.log10(edges[1] - edges[0] or 1))
+        edges = np.array([round(edge, digits) for edge in edges.tolist()])
         edges[0], edges[-1] = min(edges[0], low), max(edges[-1], high)
     counts = np.histogram(values, edges)[0].astype(float)
     return Plot(
