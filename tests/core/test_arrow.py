@@ -42,6 +42,12 @@ def test_other_types_are_kept(cells):
     [
         ([1] * 50 + ["n/a"], ["1"] * 50 + ["n/a"]),
         (["a", b"\xff"], ["a", "ff"]),
+        ([[{"a": 1}, {"b": 2}]], ['[{"a": 1}, {"b": 2}]']),
+        ([datetime.time(1, tzinfo=datetime.UTC)], ["01:00:00+00:00"]),
+        (
+            [datetime.datetime(2025, 1, 2, tzinfo=zone) for zone in (None, None, datetime.UTC)],
+            ["2025-01-02 00:00:00"] * 2 + ["2025-01-02 00:00:00+00:00"],
+        ),
         ([{"a": 1}, {"b": 2}], ['{"a": 1}', '{"b": 2}']),
     ],
 )

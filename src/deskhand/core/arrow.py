@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from datetime import datetime, time
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -71,8 +72,14 @@ def _array(cells: Sequence[Any]) -> pa.Array:
     # Arrow would turn a mix of text and bytes into bytes, and give JSON objects each other's keys.
     if kinds & {dict, UUID} or (len(kinds) > 1 and not kinds <= {int, float, Decimal}):
         return _as_text(cells)
+    if kinds & {datetime, time}:
+        # Arrow drops a time's zone, and makes every timestamp zoned, or not, like the first.
+        zoned = {cell.tzinfo is not None for cell in cells if cell is not None}
+        if True in zoned and (False in zoned or time in kinds):
+            return _as_text(cells)
     try:
-        return pa.array(cells)
+        array = pa.array(cells)
+        return _as_text(cells) if "struct<" in str(array.type) else array  # objects in a list
     except _UNFIT:
         pass
     try:
