@@ -1,9 +1,11 @@
 import asyncio
 import base64
 import datetime as dt
+import json
 from decimal import Decimal
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from aiohttp.test_utils import TestServer as Server
 from hypothesis import given
@@ -11,7 +13,7 @@ from hypothesis import strategies as st
 
 from deskhand.core.workspace import Workspace
 from deskhand.tools import Python
-from deskhand.tools.python.backends.e2b import cargo
+from deskhand.tools.python.backends.e2b import cargo, remote
 from tests.tools.python.fake_e2b import FakeE2B
 from tests.tools.python.support import run_with
 
@@ -152,3 +154,14 @@ async def test_nothing_is_sent_without_a_key(e2b, monkeypatch):
     monkeypatch.delenv("E2B_API_KEY")
     assert "E2B_API_KEY isn't set" in (await call("1")).text
     assert e2b.steps == []
+
+
+def test_integer_labels_come_back_but_row_numbers_dont(tmp_path):
+    def packed(value):
+        notebook = {"r1": rows, "Out": {1: value}}
+        remote.pack(notebook, str(tmp_path / ".parcel"), str(tmp_path), True, 0, 0)
+        return json.loads((tmp_path / ".parcel").read_text())["table"]["rows"]
+
+    rows = pd.DataFrame({"n": [5, 6, 7]})
+    assert packed(pd.Series({2023: 1, 2025: 2})) == [[2023, 1], [2025, 2]]
+    assert packed(rows[rows.n > 5]) == [[6], [7]]

@@ -17,6 +17,12 @@ PLT = "import matplotlib.pyplot as plt, io\n"
         ("if __name__ == '__main__': print(1)", "1\n"),
         ("import sys; print(1); sys.exit(0); print(2)", "1\n"),
         ("print(1); exit()", "1\n"),
+        ("print(len(str(10**5000)))", "5001\n"),
+        (
+            "import pandas as pd; print(*str(pd.Series([1234567891.23, 1e-9])).split()[1:4:2])",
+            "1234567891.23 1e-09\n",
+        ),
+        ("import numpy as np; print(np.array([1234567891.23]))", "[1.23456789123e+09]\n"),
         ("try: input()\nexcept EOFError: print('EOF')", "EOF\n"),
         ("import asyncio; print(asyncio.run(asyncio.to_thread(abs, -1)))", "1\n"),
         ("import threading; threading.Timer(0.05, print, [1]).start()", "1\n"),

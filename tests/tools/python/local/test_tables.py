@@ -60,6 +60,12 @@ async def test_every_type_survives_the_round_trip(run):
         ("len(plt.pie(r1.groupby('shop').amount.sum())[0]); plt.close()", None),
         ("r1.plot(x='day', y='amount'); plt.close()", None),
         ("r1[r1.day >= '2024-03-01'].day.dt.month.tolist()", "[3, 4]"),
+        ("r1.amount.sum() == 25.11, r1.amount.min() >= 0.1", "(True, True)"),
+        ("r1.amount.max() > 19.99, r1.amount.min() != 0.1", "(False, False)"),
+        ("r1.amount.sum() == None, len({r1.amount[0], r1.amount.max()})", "(False, 1)"),
+        ("(r1.day == r1.day[1].date()).tolist()", "[False, True, False, False]"),
+        ("(r1.day > r1.day[1].date()).sum()", "2"),
+        ("r1.day.isin([r1.day[1].date()]).sum(), (r1.day == r1.day.dt.date).sum()", "(1, 4)"),
         ("r1.loc[0, 'count'] = 7; r1['count'].sum()", "16"),
     ],
 )
@@ -74,6 +80,10 @@ async def test_analysis_of_decimals_and_dates(run, code, value):
         ("r1.groupby('shop')['count'].sum()", {"shop": ["a", "b"], "count": [4, 6]}),
         ("r1[r1['count'] > 2][['shop']]", {"shop": ["a", "b"]}),
         ("r1.set_index('shop', drop=False)[['shop']][:1]", {"shop": ["a"]}),
+        ("r1.sort_values('shop')[['count']][1:3]", {"count": [3, 2]}),
+        ("len(r1); pd.DataFrame({'n': [5, 6]}, [1, 3])", {"index": [1, 3], "n": [5, 6]}),
+        ("f = pd.DataFrame({'n': [5, 6]}, [1, 2]); f[:1]", {"index": [1], "n": [5]}),
+        ("del r1; pd.Series([0, 0, 1]).value_counts()", {"index": [0, 1], "count": [2, 1]}),
         ("r1[['count']][:0]", {"count": []}),
         ("pd.Series({2023: 1, 2024: 2})", {"index": [2023, 2024], "value": [1, 2]}),
         (

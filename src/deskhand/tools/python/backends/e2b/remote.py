@@ -41,18 +41,32 @@ def pack(
             max_bytes -= file.stat().st_size
             files[str(file.relative_to(home))] = base64.b64encode(file.read_bytes()).decode()
     values = notebook.get("Out") if has_value else None
-    table = _table(values[max(values)]) if values else None
+    table = _table(values[max(values)], notebook) if values else None
     parcel = {"files": files, "left_out": left_out, "table": table}
     Path(path).write_text(json.dumps(parcel), "ascii")
 
 
-def _table(value: Any) -> dict[str, Any] | None:
+def _table(value: Any, notebook: dict[str, Any]) -> dict[str, Any] | None:
     import pandas as pd
 
     if not isinstance(value, pd.DataFrame | pd.Series):
         return None
     frame = pd.DataFrame(value)
-    if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
+    # Unnamed integers are labels too, unless they are row numbers of a frame with these columns.
+    is_numbered = pd.api.types.is_integer_dtype(frame.index) and (
+        (
+            isinstance(frame.index, pd.RangeIndex)
+            and frame.index.start == 0
+            and frame.index.step == 1
+        )
+        or any(
+            set(source.columns) & set(frame.columns)
+            and set(frame.index) | set(source.index) <= set(range(len(source)))
+            for source in (value, *notebook.values())
+            if isinstance(source, pd.DataFrame)
+        )
+    )
+    if any(frame.index.names) or not (is_numbered or frame.empty):
         frame = frame.reset_index(allow_duplicates=True)
     titles = [title if isinstance(title, tuple) else (title,) for title in frame.columns]
     cells = frame.astype(object).where(frame.notna(), None)

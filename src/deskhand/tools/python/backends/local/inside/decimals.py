@@ -57,11 +57,21 @@ def _mixing(name: str) -> Callable[..., Any]:
     return method
 
 
+def _comparing(name: str) -> Callable[[Number, Any], Any]:
+    """A plain Decimal of 9.99 is less than the float 9.99."""
+    exact, loose = getattr(Decimal, name), getattr(float, name)
+    return lambda self, other: (
+        loose(float(self), other) if isinstance(other, float) else exact(self, other)
+    )
+
+
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
     for _method in (f"__{_name}__", f"__r{_name}__"):
         setattr(Number, _method, _mixing(_method))
 for _method in ("__neg__", "__pos__", "__abs__"):
     setattr(Number, _method, _mixing(_method))
+for _method in ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"):
+    setattr(Number, _method, _comparing(_method))
 
 
 class DecimalArray(pd.arrays.ArrowExtensionArray):  # type: ignore[misc]

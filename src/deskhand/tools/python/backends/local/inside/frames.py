@@ -75,14 +75,23 @@ def _has_labels(value: pd.DataFrame | pd.Series, names: Mapping[str, Any]) -> bo
     index = value.index
     if any(name is not None for name in index.names):
         return True
-    if index.empty or index.equals(pd.RangeIndex(len(index))):
+    if index.empty:
         return False
     if not pd.api.types.is_integer_dtype(index) or index.hasnans or index.min() < 0:
         return True
-    frames = [item for item in (value, *names.values()) if isinstance(item, pd.DataFrame)]
-    if isinstance(value, pd.Series):
-        frames = [frame for frame in frames if value.name in list(frame.columns)]
-    return not any(index.max() < len(frame) for frame in frames)
+    titles = {value.name} if isinstance(value, pd.Series) else set(value.columns)
+    if any(
+        index.max() < len(frame) and not titles.isdisjoint(frame.columns) and _is_numbered(frame)
+        for frame in (value, *names.values())
+        if isinstance(frame, pd.DataFrame)
+    ):
+        return False
+    is_tally = titles <= {"count", "proportion"}  # `value_counts` may have counted 0, 1, 2
+    return is_tally or not index.equals(pd.RangeIndex(len(index)))
+
+
+def _is_numbered(frame: pd.DataFrame) -> bool:
+    return bool(pd.api.types.is_integer_dtype(frame.index) and frame.index.max() < len(frame))
 
 
 def _name(label: object) -> str:

@@ -20,7 +20,13 @@ import pyarrow as pa
 from matplotlib.font_manager import fontManager
 
 from deskhand.tools.fonts import configure_matplotlib
-from deskhand.tools.python.backends.local.inside import decimal_methods, execute, figures, frames
+from deskhand.tools.python.backends.local.inside import (
+    dates,
+    decimal_methods,
+    execute,
+    figures,
+    frames,
+)
 
 _COMMON = "asyncio concurrent.futures.thread csv fractions numpy.random sqlite3 ssl statistics"
 _REHEARSAL = """
@@ -40,9 +46,13 @@ def load_libraries() -> list[Path]:
     platform.platform()
     plt.switch_backend("agg")
     fonts = configure_matplotlib()
-    np.set_printoptions(legacy="1.25")  # 1.5, not np.float64(1.5)
+    np.set_printoptions(legacy="1.25", precision=14)  # 1.5, not np.float64(1.5)
     pd.set_option("display.max_columns", None, "display.width", 10_000, "display.max_colwidth", 200)
+    # By default a total of 1234567891.23 prints as 1.234568e+09, which the model would quote.
+    pd.set_option("display.float_format", "{:.15g}".format)
+    sys.set_int_max_str_digits(0)  # the time limit guards against huge integers
     decimal_methods.install()
+    dates.install()
     rehearse()
     frame = frames.to_frame(pa.table({"name": ["a", "b"], "amount": [1, None]}))
     frames.to_columns(frame, {}, dates=())
