@@ -2,8 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from deskhand.core.escaping import printable
+
+if TYPE_CHECKING:
+    from sqlglot import exp
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,13 +17,16 @@ class Dialect:
     Attributes:
         title: The engine's name, for people and models.
         parser: sqlglot's name for the dialect.
-        default_schema: The one schema that a query may name.
+        default_schema: The schema that a bare name is in.
         fold: Maps the spellings of a name that the engine takes as equal to one key.
         keywords: Words that need quotes to be names.
         functions: Functions that are known to be safe.
         table_functions: Safe functions that stand where a table does.
         ctes_see_later_ones: Whether a CTE may use one that is defined after it.
         function_advice: What to use in place of other engines' functions.
+        quote_mark: What goes around a name.
+        check_text: Raises a ToolError for text that the engine and the parser would read apart.
+        check_tree: Raises a ToolError for a danger that only this engine has.
     """
 
     title: str
@@ -31,11 +38,22 @@ class Dialect:
     table_functions: frozenset[str]
     ctes_see_later_ones: bool
     function_advice: str
+    quote_mark: str = '"'
+    check_text: Callable[[str], None] | None = None
+    check_tree: "Callable[[exp.Expr], None] | None" = None
 
-    def quote(self, name: str) -> str:
-        return '"' + name.replace('"', '""') + '"'
+    def quote(self, name: str, schema: str = "") -> str:
+        mark = self.quote_mark
+        return ".".join(mark + n.replace(mark, mark * 2) + mark for n in _parts(name, schema))
 
-    def spell(self, name: str) -> str:
+    def spell(self, name: str, schema: str = "") -> str:
         """Write a name for the model: on one line, and quoted only if it has to be."""
-        is_plain = name.isidentifier() and name.lower() not in self.keywords
-        return printable(name if is_plain else self.quote(name))
+        parts = (n if self._is_plain(n) else self.quote(n) for n in _parts(name, schema))
+        return printable(".".join(parts))
+
+    def _is_plain(self, name: str) -> bool:
+        return name.isidentifier() and name.lower() not in self.keywords
+
+
+def _parts(name: str, schema: str) -> list[str]:
+    return [schema, name] if schema else [name]

@@ -44,9 +44,13 @@ def unwrap(sql: str) -> str:
 
 def check(sql: str, dialect: Dialect, allowed: Set[str] | None) -> set[str]:
     """Return the folded names of the tables that a query reads, or raise a ToolError."""
+    if dialect.check_text:
+        dialect.check_text(sql)
     query = _parse(sql, dialect)
     if not isinstance(query, exp.Query | exp.Values):
         raise Unreadable if isinstance(query, exp.Condition | exp.Alias) else NotAQuery
+    if dialect.check_tree:
+        dialect.check_tree(query)
     tables = set()
     for node, ctes in _walk(query, dialect):
         if isinstance(node, _EFFECTS):

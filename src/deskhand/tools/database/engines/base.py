@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 from deskhand.tools.database.catalog import Table
 from deskhand.tools.database.dialect import Dialect
@@ -21,7 +21,7 @@ class Engine(ABC):
     once `stop` is due.
     """
 
-    dialect: ClassVar[Dialect]
+    dialect: Dialect
 
     def __init__(self, name: str, tables: Iterable[str] | None) -> None:
         self.name = name
@@ -30,6 +30,13 @@ class Engine(ABC):
 
     def allows(self, table: str) -> bool:
         return self.allowed is None or self.dialect.fold(table) in self.allowed
+
+    def close(self) -> None:  # noqa: B027 (not every engine holds something)
+        """Release connections and files. The engine must still work afterwards."""
+
+    def read_only_account(self, tables: Sequence[Table]) -> str:
+        """The statements that make an account which can read only these tables, on a server."""
+        return ""
 
     @abstractmethod
     def tables(self, stop: Stop) -> tuple[Table, ...]:

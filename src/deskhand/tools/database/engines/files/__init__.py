@@ -1,0 +1,1 @@
+"""Data files, as the tables of one DuckDB source."""
