@@ -37,6 +37,8 @@ def open_database(settings: Settings) -> "tools.Database":
         "timeout": settings.query_timeout,
         "notes": settings.notes,
         "samples": settings.samples,
+        "date_order": settings.date_order,
+        "decimal_mark": settings.decimal_mark,
     }
     return (demo_database if settings.demo else tools.Database)(*settings.db, **options)
 

@@ -85,6 +85,8 @@ class Settings(_Section):
     samples: bool = True
     max_rows: PositiveInt = 50
     query_timeout: PositiveFloat = 30
+    date_order: Literal["dmy", "mdy"] | None = None
+    decimal_mark: Literal[".", ","] | None = None
 
     sandbox: Literal["auto", "local", "monty", "e2b"] = "auto"
     python_timeout: PositiveFloat = 30

@@ -21,14 +21,32 @@ def _flag(name: str, metavar: str | None, text: str) -> Any:
 @dataclass(frozen=True)
 class ToolFlags:
     demo: Annotated[bool, _flag("--demo", None, "Use the built-in sample database.")] = False
-    db: Annotated[list[str] | None, _flag("--db", "URL_OR_PATH", "A database. Repeats.")] = None
-    file: Annotated[list[str] | None, _flag("--file", "PATH", "An SQLite file. Repeats.")] = None
+    db: Annotated[
+        list[str] | None,
+        _flag(
+            "--db",
+            "URL_OR_PATH",
+            "A postgresql:// or mysql:// URL, or an SQLite or DuckDB file. Repeats.",
+        ),
+    ] = None
+    file: Annotated[
+        list[str] | None,
+        _flag("--file", "PATH", "A CSV, TSV, Excel, JSON or Parquet file. Repeats."),
+    ] = None
     tables: Annotated[
         list[str] | None, _flag("--tables", "A,B", "The only tables that may be read.")
     ] = None
     no_samples: Annotated[
         bool, _flag("--no-samples", None, "Send no sample values with the schema.")
     ] = False
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None,
+        _flag("--date-order", "dmy|mdy", "How to read 03/04/2025 where a file leaves it open."),
+    ] = None
+    decimal_mark: Annotated[
+        Literal[".", ","] | None,
+        _flag("--decimal-mark", ".|,", "How to read 1,234 where a file leaves it open."),
+    ] = None
     tools: Annotated[list[str] | None, _flag("--tools", "A,B", "Offer only these tools.")] = None
     load: Annotated[
         list[str] | None, _flag("--load", "FILE.py", "Offer the tools in this file. Repeats.")
@@ -43,6 +61,8 @@ class ToolFlags:
             "tables": self.tables and ",".join(self.tables),
             "tools": self.tools and ",".join(self.tools),
             "samples": False if self.no_samples else None,
+            "date_order": self.date_order,
+            "decimal_mark": self.decimal_mark,
             "load": self.load,
             "offline": self.offline or None,
         }

@@ -37,7 +37,7 @@ class Source:
         return self._tables
 
     def table_keys(self) -> set[str]:
-        return {self.dialect.fold(table.name) for table in self.tables()}
+        return {self.dialect.fold(table.full_name) for table in self.tables()}
 
     def is_named_in(self, question: str) -> bool:
         """Whether the question has a table's name, singular or plural, as last seen."""

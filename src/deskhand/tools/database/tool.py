@@ -3,20 +3,22 @@
 import asyncio
 import copy
 import functools
-import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from deskhand.core.errors import SetupError, ToolError
+from deskhand.core.events import Progress
 from deskhand.core.guidance import Briefing, Guide
 from deskhand.core.preview import preview
 from deskhand.core.results import Step, ToolResult
 from deskhand.core.threads import in_thread
 from deskhand.core.tool import Tool
 from deskhand.tools.database import briefing, guard, hints
-from deskhand.tools.database.engines import open_engine
-from deskhand.tools.database.engines.base import EngineFactory, Reader, T
+from deskhand.tools.database.engines import SUPPORTED, Location, open_engines
+from deskhand.tools.database.engines.base import Reader, T
+from deskhand.tools.database.engines.files.options import DateOrder, DecimalMark, FileOptions
 from deskhand.tools.database.errors import UnknownName, UnknownTable, Unreadable
 from deskhand.tools.database.source import Source
 from deskhand.tools.database.stop import Stop
@@ -58,19 +60,26 @@ class Database(Tool):
 
     def __init__(
         self,
-        *sources: str | os.PathLike[str] | EngineFactory,
+        *sources: Location,
         tables: Iterable[str] | None = None,
         max_rows: int = 50,
         timeout: float = 30,
         notes: str | None = None,
         samples: bool = True,
+        date_order: DateOrder | None = None,
+        decimal_mark: DecimalMark | None = None,
+        progress: Callable[[Progress], None] | None = None,
     ) -> None:
         if not sources:
-            raise SetupError("Database needs a source. Give the path of an SQLite file.")
+            raise SetupError(f"Database needs a source. {SUPPORTED}")
         if not isinstance(max_rows, int) or max_rows < 1:
             raise SetupError(f"max_rows is {max_rows!r}. Give a whole number, 1 or more.")
         if not isinstance(timeout, int | float) or not timeout > 0:
             raise SetupError(f"timeout is {timeout!r}. Give a number of seconds above 0.")
+        if date_order not in (None, "dmy", "mdy"):
+            raise SetupError(f"date_order is {date_order!r}. Give 'dmy' or 'mdy'.")
+        if decimal_mark not in (None, ".", ","):
+            raise SetupError(f"decimal_mark is {decimal_mark!r}. Give '.' or ','.")
         allowed = None if tables is None else [tables] if isinstance(tables, str) else list(tables)
         if allowed == []:
             raise SetupError("`tables` is empty. Name the tables to allow, or leave it out.")
@@ -78,8 +87,7 @@ class Database(Tool):
         self._max_rows = max_rows
         self._notes = (notes or "").strip()
         self._samples = samples
-        self._sources = _open(sources, allowed)
-        _require_tables(self._sources, allowed or [])
+        self._sources = _open(sources, allowed, FileOptions(date_order, decimal_mark, progress))
 
     @functools.cached_property
     def schema(self) -> dict[str, Any]:
@@ -96,7 +104,9 @@ class Database(Tool):
     def sources(self) -> list[SourceInfo]:
         """Each source's name, engine and allowed tables. This may block."""
         return [
-            SourceInfo(source.name, source.dialect.title, tuple(t.name for t in source.tables()))
+            SourceInfo(
+                source.name, source.dialect.title, tuple(t.full_name for t in source.tables())
+            )
             for source in self._sources
         ]
 
@@ -105,6 +115,10 @@ class Database(Tool):
 
     def is_cued_by(self, question: str) -> bool:
         return any(source.is_named_in(question) for source in self._sources)
+
+    def close(self) -> None:
+        for source in self._sources:
+            source.engine.close()
 
     def deadline(self, default: float) -> None:
         """None, since `run` keeps the time itself and knows that the query has stopped."""
@@ -194,16 +208,19 @@ class Database(Tool):
 
 
 def _open(
-    sources: Iterable[str | os.PathLike[str] | EngineFactory], tables: Sequence[str] | None
+    locations: Sequence[Location], tables: Sequence[str] | None, options: FileOptions
 ) -> list[Source]:
     opened: dict[str, Source] = {}
-    for source in sources:
-        engine = source(tables) if callable(source) else open_engine(source, tables)
-        name, copies = engine.name, 1
-        while name.lower() in opened:
-            copies += 1
-            name = f"{engine.name}_{copies}"
-        opened[name.lower()] = Source(name, engine)
+    with ExitStack() as on_failure:
+        for engine in open_engines(locations, tables, options):
+            on_failure.callback(engine.close)
+            name, copies = engine.name, 1
+            while name.lower() in opened:
+                copies += 1
+                name = f"{engine.name}_{copies}"
+            opened[name.lower()] = Source(name, engine)
+        _require_tables(list(opened.values()), tables or [])
+        on_failure.pop_all()
     return list(opened.values())
 
 
