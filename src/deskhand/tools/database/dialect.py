@@ -27,6 +27,13 @@ class Dialect:
         quote_mark: What goes around a name.
         check_text: Raises a ToolError for text that the engine and the parser would read apart.
         check_tree: Raises a ToolError for a danger that only this engine has.
+        catalog: The database's name, where it may stand before a schema's.
+        is_system: Whether a schema (empty if none is written) and a name are the engine's own
+            catalog, which stays closed even when all tables are allowed.
+        fold_unquoted: What the engine makes of a name without quotes, where quotes keep its case.
+        recursive_sees_all: Whether after WITH RECURSIVE each CTE's name means it throughout.
+        function_schema: The one schema that may stand before a function's name.
+        tables_take_arguments: Whether `name(…)` after FROM may be a table, as in SQLite.
     """
 
     title: str
@@ -41,6 +48,23 @@ class Dialect:
     quote_mark: str = '"'
     check_text: Callable[[str], None] | None = None
     check_tree: "Callable[[exp.Expr], None] | None" = None
+    catalog: str = ""
+    is_system: Callable[[str, str], bool] | None = None
+    fold_unquoted: Callable[[str], str] | None = None
+    recursive_sees_all: bool = False
+    function_schema: str = ""
+    tables_take_arguments: bool = False
+
+    def key(self, name: str, schema: str = "") -> str:
+        """A table's key in an allow-list: bare in the default schema, else `schema.name`."""
+        is_default = self.fold(schema) in ("", self.fold(self.default_schema))
+        return self.fold(name if is_default else f"{schema}.{name}")
+
+    def meant(self, name: "exp.Expr") -> str:
+        """The folded name that a parsed identifier stands for."""
+        if self.fold_unquoted and not name.args.get("quoted"):
+            return self.fold(self.fold_unquoted(name.name))
+        return self.fold(name.name)
 
     def quote(self, name: str, schema: str = "") -> str:
         mark = self.quote_mark
@@ -52,6 +76,8 @@ class Dialect:
         return printable(".".join(parts))
 
     def _is_plain(self, name: str) -> bool:
+        if self.fold_unquoted and self.fold_unquoted(name) != name:
+            return False
         return name.isidentifier() and name.lower() not in self.keywords
 
 

@@ -14,6 +14,7 @@ from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
 from deskhand.core.errors import ToolError
+from deskhand.tools.database import placeholders
 from deskhand.tools.database.dialect import Dialect
 from deskhand.tools.database.errors import NotAQuery, UnknownFunction, UnknownTable, Unreadable
 
@@ -25,6 +26,11 @@ _NODES_PER_TOKEN, _SPARE_NODES = 4, 20_000
 _FENCE = re.compile(r"```(?:[ \t]*\w*sql\w*\b|[ \t]*\r?\n)?(.*?)(?:```;?)?", re.I | re.S)
 _NESTING = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
 _BEFORE_TYPE = (TokenType.ALIAS, TokenType.DCOLON)
+_BEFORE_QUERY = {
+    *(TokenType.L_PAREN, TokenType.R_PAREN, TokenType.ALL, TokenType.DISTINCT),
+    *(TokenType.UNION, TokenType.INTERSECT, TokenType.EXCEPT),
+}
+_SELECT_ALL = ((TokenType.SELECT, "SELECT"), (TokenType.STAR, "*"), (TokenType.FROM, "FROM"))
 _EFFECTS = (exp.DML, exp.DDL, exp.Drop, exp.Alter, exp.Command, exp.Into, exp.Lock)
 
 # sqlglot logs what it can't read. Silence that for our parses only, not for the application's.
@@ -46,6 +52,7 @@ def check(sql: str, dialect: Dialect, allowed: Set[str] | None) -> set[str]:
     """Return the folded names of the tables that a query reads, or raise a ToolError."""
     if dialect.check_text:
         dialect.check_text(sql)
+    sql = placeholders.spaced(sql, dialect.parser)
     query = _parse(sql, dialect)
     if not isinstance(query, exp.Query | exp.Values):
         raise Unreadable if isinstance(query, exp.Condition | exp.Alias) else NotAQuery
@@ -56,11 +63,9 @@ def check(sql: str, dialect: Dialect, allowed: Set[str] | None) -> set[str]:
         if isinstance(node, _EFFECTS):
             raise NotAQuery
         if _stands_for_table(node):
-            tables |= _check_table(node, ctes, dialect, allowed)
+            tables |= _check_table(node, ctes, sql, dialect, allowed)
         elif isinstance(node, exp.Func) and not _names_table(node):
-            name = _function_name(node, sql)
-            if name and name.lower() not in dialect.functions:
-                raise UnknownFunction(name)
+            _check_function(node, sql, dialect)
     return tables
 
 
@@ -68,7 +73,7 @@ def _parse(sql: str, dialect: Dialect) -> exp.Expr:
     grammar = sqlglot.Dialect.get_or_raise(dialect.parser)
     silence = _parsing.set(True)
     try:
-        tokens = _one_statement(grammar.tokenize(sql))
+        tokens = list(_spelt_out(_one_statement(grammar.tokenize(sql))))
         parser = grammar.parser(max_nodes=len(tokens) * _NODES_PER_TOKEN + _SPARE_NODES)
         _settle_calls(tokens, parser.TYPE_TOKENS)
         statement = parser.parse(tokens, sql)[0]
@@ -97,6 +102,18 @@ def _one_statement(tokens: list[Token]) -> list[Token]:
     return [t for t in tokens if not (t.token_type is TokenType.NUMBER and t.start - 1 in ends)]
 
 
+def _spelt_out(tokens: list[Token]) -> Iterator[Token]:
+    """Show `TABLE name` as `SELECT * FROM name`. sqlglot takes it for a column and its alias."""
+    before = TokenType.L_PAREN
+    for token in tokens:
+        if token.token_type is TokenType.TABLE and before in _BEFORE_QUERY:
+            for kind, text in _SELECT_ALL:
+                yield Token(kind, text, token.line, token.col, token.start, token.end)
+        else:
+            yield token
+        before = token.token_type
+
+
 def _settle_calls(tokens: list[Token], types: Set[TokenType]) -> None:
     """Mark date( and its like as calls. Trying each as a type first doubles the work per level."""
     for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
@@ -108,18 +125,26 @@ def _settle_calls(tokens: list[Token], types: Set[TokenType]) -> None:
 def _walk(query: exp.Expr, dialect: Dialect) -> Iterator[tuple[exp.Expr, frozenset[str]]]:
     """Yield each node with the names of the CTEs that it can see."""
     pending: list[tuple[exp.Expr, frozenset[str]]] = [(query, frozenset())]
+    recursive_terms: dict[int, str] = {}
     while pending:
         node, outer = pending.pop()
+        if id(node) in recursive_terms:
+            outer |= {recursive_terms[id(node)]}
         yield node, outer
         clause = node.args.get("with_")
         ctes = clause.expressions if clause else []
-        names = [dialect.fold(cte.alias) for cte in ctes]
+        names = [dialect.meant(cte.args["alias"].this) for cte in ctes]
         inner = outer.union(names) if names else outer
         pending += [(child, inner) for child in node.iter_expressions() if child is not clause]
+        recursive = bool(clause and clause.args.get("recursive"))
+        sees_all = dialect.ctes_see_later_ones or (recursive and dialect.recursive_sees_all)
         for index, cte in enumerate(ctes):
-            visible = set(names if dialect.ctes_see_later_ones else names[: index + 1])
-            if not isinstance(cte.this, exp.SetOperation):  # only a union can recurse
+            visible = set(names if sees_all else names[:index])
+            if not isinstance(cte.this.unnest(), exp.Union):  # only a union can recurse
                 visible.discard(names[index])
+            elif recursive and isinstance(cte.this, exp.Union):
+                # Before the last UNION, the name may still mean a table.
+                recursive_terms[id(cte.this.expression)] = names[index]
             pending.append((cte, outer | visible))
 
 
@@ -134,22 +159,58 @@ def _names_table(function: exp.Func) -> bool:
 
 
 def _check_table(
-    node: exp.Expr, ctes: Set[str], dialect: Dialect, allowed: Set[str] | None
+    node: exp.Expr, ctes: Set[str], sql: str, dialect: Dialect, allowed: Set[str] | None
 ) -> set[str]:
-    *schemas, last = node.parts if isinstance(node, exp.Table | exp.Column) else [node]
-    if not isinstance(last, exp.Identifier | exp.Anonymous | exp.Literal):
-        raise Unreadable
-    key = dialect.fold(last.name)
-    if [dialect.fold(schema.name) for schema in schemas] not in ([], [dialect.default_schema]):
-        raise UnknownTable(".".join(part.name for part in (*schemas, last)))
-    if isinstance(last, exp.Anonymous):
-        if key in dialect.table_functions:
-            return set()
-    elif key in ctes and not schemas:
+    if node.args.get("rows_from"):  # its functions are tables of their own
         return set()
-    if allowed is not None and key not in allowed:
-        raise UnknownTable(last.name)
+    *path, last = node.parts if isinstance(node, exp.Table | exp.Column) else [node]
+    if isinstance(last, exp.Func):
+        return _check_table_function(last, path, sql, dialect, allowed)
+    if not isinstance(last, exp.Identifier | exp.Literal):
+        raise Unreadable
+    name, schemas = dialect.meant(last), [dialect.meant(part) for part in path]
+    if name in ctes and not schemas:
+        return set()
+    if len(schemas) == 2 and schemas[0] == dialect.fold(dialect.catalog):
+        del schemas[0]
+    schema = ".".join(schemas)
+    key = dialect.key(name, schema)
+    is_closed = len(schemas) > 1 or (dialect.is_system and dialect.is_system(schema, name))
+    if is_closed or (allowed is not None and key not in allowed):
+        raise UnknownTable(".".join(part.name for part in (*path, last)))
     return {key}
+
+
+def _check_table_function(
+    call: exp.Func, path: list[exp.Expr], sql: str, dialect: Dialect, allowed: Set[str] | None
+) -> set[str]:
+    name = _function_name(call, sql) or call.sql_name()
+    schema = ".".join(map(dialect.meant, path))
+    if name.lower() in dialect.table_functions and schema in ("", dialect.function_schema):
+        return set()
+    if not dialect.tables_take_arguments:
+        raise UnknownFunction(f"{schema}.{name}" if schema else name)
+    key = dialect.key(name, schema)
+    if allowed is not None and key not in allowed:
+        raise UnknownTable(name)
+    return {key}
+
+
+def _check_function(call: exp.Func, sql: str, dialect: Dialect) -> None:
+    name = _function_name(call, sql)
+    if name and name.lower() not in dialect.functions:
+        raise UnknownFunction(name)
+    schema = _schema_before(call) if dialect.function_schema else ""
+    if schema.lower() not in ("", dialect.function_schema):
+        raise UnknownFunction(f"{schema}.{name}")
+
+
+def _schema_before(call: exp.Expr) -> str:
+    while isinstance(call.parent, exp.Window | exp.Filter) and call.arg_key == "this":
+        call = call.parent
+    if isinstance(call.parent, exp.Dot) and call.arg_key == "expression":
+        return str(call.parent.this.sql())
+    return ""
 
 
 def _function_name(function: exp.Func, sql: str) -> str:

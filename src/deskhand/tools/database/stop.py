@@ -20,6 +20,10 @@ class Stop:
     def is_due(self) -> bool:
         return self.remaining() <= 0
 
+    def check(self) -> None:
+        if self.is_due():
+            raise TimeoutError
+
     def trigger(self) -> None:
         with self._lock:
             self._deadline = time.monotonic()

@@ -48,6 +48,8 @@ SQLITE = Dialect(
     functions=frozenset(_FUNCTIONS.split()),
     table_functions=frozenset({"json_each", "json_tree", "jsonb_each", "jsonb_tree"}),
     ctes_see_later_ones=True,
+    tables_take_arguments=True,
+    function_schema="main",
     function_advice=(
         "Use SQLite's functions, such as strftime('%Y-%m', d), date('now', '-7 days'), "
         "julianday(a) - julianday(b), substr(s, 1, 3), a || b."
