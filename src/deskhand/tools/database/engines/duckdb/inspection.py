@@ -1,0 +1,105 @@
+"""Checks a query as DuckDB's own parser reads it. DuckDB has no accounts to do that for us."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import duckdb
+
+from deskhand.core.errors import ToolError
+from deskhand.tools.database.engines.duckdb.dialect import DUCKDB
+from deskhand.tools.database.engines.duckdb.values import SIZED
+from deskhand.tools.database.errors import NotAQuery, UnknownFunction, Unreadable
+
+_PARSE = "SELECT system.main.json_serialize_sql(?::VARCHAR, skip_null := true, skip_empty := true)"
+_QUERIES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE"}
+_SOURCES = {"BASE_TABLE", "TABLE_FUNCTION", "JOIN", "SUBQUERY", "EMPTY", "EXPRESSION_LIST", "PIVOT"}
+
+_Node = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Uses:
+    """Each table is the parts of its name, as written."""
+
+    tables: list[list[str]] = field(default_factory=list)
+    functions: set[str] = field(default_factory=set)
+
+
+def unterminated(sql: str) -> str:
+    """Without the closing semicolon and any comment after it, so that it can be a subquery."""
+    text = sql.encode()
+    for start, _ in reversed(duckdb.tokenize(sql) if ";" in sql else []):
+        if text[start : start + 1] != b";":
+            break
+        text = text[:start]
+    return text.decode()
+
+
+def inspect(connection: duckdb.DuckDBPyConnection, sql: str) -> Uses:
+    """Refuse all but one query that calls safe functions, and say what it uses."""
+    uses = Uses()
+    table_calls = set()
+    for node, ctes in _walk(_parse(connection, sql)):
+        kind = node.get("type")
+        if "function_name" in node:
+            name, is_table = node["function_name"].lower(), id(node) in table_calls
+            safe = DUCKDB.table_functions if is_table else DUCKDB.functions
+            if name not in safe and (is_table or name[0].isalpha() or name[0] == "_"):
+                raise UnknownFunction(name)
+            if len(node["qualified_name"]["path"]) > 1 and name in SIZED:
+                raise UnknownFunction(".".join(node["qualified_name"]["path"]))
+            if not is_table:
+                uses.functions.add(name)
+        elif "class" in node or not isinstance(kind, str):
+            continue
+        elif kind == "BASE_TABLE":
+            parts = node["qualified_name"]["path"]
+            if len(parts) > 1 or DUCKDB.fold(parts[0]) not in ctes:
+                uses.tables.append(parts)
+        elif kind == "TABLE_FUNCTION":
+            table_calls.add(id(node["function"]))
+        elif kind not in _QUERIES if "cte_map" in node else _is_other_source(node):
+            raise NotAQuery
+    return uses
+
+
+def _is_other_source(node: _Node) -> bool:
+    return "query_location" in node and node["type"] not in _SOURCES
+
+
+def _parse(connection: duckdb.DuckDBPyConnection, sql: str) -> _Node:
+    if "\0" in sql:
+        raise Unreadable
+    statements = connection.extract_statements(sql)
+    if [statement.type.name for statement in statements] == ["MULTI"]:
+        raise ToolError("Send one plain SELECT. A PIVOT must list its values: ON x IN ('a', 'b').")
+    try:
+        parsed = json.loads(connection.execute(_PARSE, [sql]).fetchall()[0][0])
+    except RecursionError:
+        raise Unreadable from None
+    if parsed["error"] or len(statements) != 1 or len(parsed["statements"]) != 1:
+        raise NotAQuery
+    query: _Node = parsed["statements"][0]
+    return query
+
+
+def _walk(query: _Node) -> Iterator[tuple[_Node, frozenset[str]]]:
+    """Yield each node, before its children, with the names of the CTEs that it can see."""
+    pending: list[tuple[Any, frozenset[str]]] = [(query, frozenset())]
+    while pending:
+        node, ctes = pending.pop()
+        if isinstance(node, list):
+            pending += [(item, ctes) for item in node]
+        elif isinstance(node, dict):
+            yield node, ctes
+            for cte in node.get("cte_map", {}).get("map", ()):
+                pending.append((cte["value"], ctes))
+                ctes |= {DUCKDB.fold(cte["key"])}
+            for key, child in node.items():
+                # In the first arm of a recursive CTE, its name still means the real table.
+                if key == "right" and node.get("type") == "RECURSIVE_CTE_NODE":
+                    pending.append((child, ctes | {DUCKDB.fold(node["cte_name"])}))
+                elif key != "cte_map":
+                    pending.append((child, ctes))
