@@ -30,8 +30,8 @@ class Uses:
 def unterminated(sql: str) -> str:
     """Without the closing semicolon and any comment after it, so that it can be a subquery."""
     text = sql.encode()
-    for start, _ in reversed(duckdb.tokenize(sql) if ";" in sql else []):
-        if text[start : start + 1] != b";":
+    for start, kind in reversed(duckdb.tokenize(sql) if ";" in sql else []):
+        if text[start : start + 1] != b";" and kind.name != "comment":
             break
         text = text[:start]
     return text.decode()

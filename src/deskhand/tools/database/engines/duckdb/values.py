@@ -22,24 +22,20 @@ _NEEDS_TEXT = {
 } | dict.fromkeys(
     ("date", "timestamp", "timestamp_s", "timestamp_ms", "timestamp with time zone"), "isinf({0})"
 )
-# DuckDB's memory limit doesn't cover what these make. Each has its signatures, and their sizes.
-_PADS = {"a, b, c": "v.b"}
-_RESIZES = {"a, b": "v.b", "a, b, c": "v.b"}
 _AMOUNT = (
-    "coalesce(try_cast(v.{0} AS DOUBLE), epoch(try_cast(v.{0} AS TIMESTAMP)), "
-    "epoch(try_cast(v.{0} AS INTERVAL)))"
+    "coalesce(try_cast({0} AS DOUBLE), epoch(try_cast({0} AS TIMESTAMP)), "
+    "epoch(try_cast({0} AS INTERVAL)))"
 ).format
-_RANGES = {
-    "a": "v.a",
-    "a, b": "v.b - v.a",
-    "a, b, c": f"({_AMOUNT('b')} - {_AMOUNT('a')}) / nullif({_AMOUNT('c')}, 0)",
-}
+_STEPS = f"({_AMOUNT('b')} - {_AMOUNT('n')}) / nullif({_AMOUNT('c')}, 0)"
+_RANGES = {"n": "n", "n, b": "b - n", "n, b, c": _STEPS}
+_RESIZES = {"a, n": "n", "a, n, c": "n"}
+# DuckDB's memory limit doesn't cover what these make. For each signature, the result's size.
 _MAKERS = {
     "range": _RANGES,
     "generate_series": _RANGES,
-    "repeat": {"a, b": "len(v.a) * v.b"},
-    "lpad": _PADS,
-    "rpad": _PADS,
+    "repeat": {"a, n": "len(a) * n"},
+    "lpad": {"a, n, c": "n"},
+    "rpad": {"a, n, c": "n"},
     "list_resize": _RESIZES,
     "array_resize": _RESIZES,
 }
@@ -48,19 +44,13 @@ SIZED = frozenset(_MAKERS)
 
 
 def limit_makers(connection: duckdb.DuckDBPyConnection, used: Set[str]) -> None:
-    """Stand a checked macro in front of each function that makes a value of any size."""
+    """Stand a macro that checks the size in front of each function that makes a value of any."""
     for name in used & SIZED:
-        forms = (_checked_call(name, *form) for form in _MAKERS[name].items())
+        forms = []
+        for signature, size in _MAKERS[name].items():
+            checked = signature.replace("n", _unless(f"{size} > {_MAX_MADE_ITEMS}", "n"))
+            forms.append(f"({signature}) AS system.main.{name}({checked})")
         connection.execute(f'CREATE OR REPLACE TEMP MACRO "{name}" {", ".join(forms)}')
-
-
-def _checked_call(name: str, signature: str, size: str) -> str:
-    # The lambda has each argument computed once.
-    arguments = signature.split(", ")
-    packed = ", ".join(f"'{argument}': {argument}" for argument in arguments)
-    call = f"system.main.{name}({', '.join(f'v.{argument}' for argument in arguments)})"
-    checked = _unless(f"{size} > {_MAX_MADE_ITEMS}", call)
-    return f"({signature}) AS list_transform([{{{packed}}}], lambda v: {checked})[1]"
 
 
 def _unless(too_large: str, value: str) -> str:
@@ -68,7 +58,7 @@ def _unless(too_large: str, value: str) -> str:
 
 
 def rows(
-    connection: duckdb.DuckDBPyConnection, sql: str, parameters: Sequence[Any], kinds: list[str]
+    connection: duckdb.DuckDBPyConnection, sql: str, parameters: Sequence[Any], kinds: Sequence[str]
 ) -> Iterator[Sequence[Any]]:
     """Stream a query's rows. `kinds` are the ids of its columns' types."""
     longest = min(_MAX_VALUE_BYTES, _MAX_ROW_BYTES // len(kinds))
