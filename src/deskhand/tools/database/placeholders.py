@@ -1,5 +1,7 @@
 """Finds the ? placeholders of a query: not those in strings or comments, nor JSON's ? operator."""
 
+from itertools import pairwise
+
 import sqlglot
 from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import TokenType
@@ -50,7 +52,7 @@ def _marks(sql: str, parser: str) -> dict[int, bool]:
         raise ToolError("A quote or a comment isn't closed. Correct the SQL.") from None
     return {
         token.start: before.token_type not in _OPERAND_ENDS or before.text.lower() in _BEFORE_VALUE
-        for before, token in zip(tokens, tokens[1:], strict=False)
+        for before, token in pairwise(tokens)
         if sql[token.start] == "?" and token.text.startswith("?") and token.end - token.start < 3
         if token.token_type not in _OPERAND_ENDS
     }
