@@ -23,6 +23,7 @@ def ask(question):
         ("Which product has sold the most?", "database_query", "AirPods Pro"),
         ("技术部的平均薪资是多少？", "database_query", "15000"),
         ("计算 (23+17)*4 的结果", "calculator", "160"),
+        ("Sum the first 20 Fibonacci numbers, starting from 0", "python_executor", "10945"),
         ("Hello, introduce yourself.", None, "Deskhand"),
     ],
 )
@@ -31,3 +32,9 @@ def test_the_main_job(question, tool, expected):
     assert {step["tool"] for step in result["steps"] if step["ok"]} == ({tool} if tool else set())
     assert expected in result["answer"].replace(",", "")
     assert is_chinese(result["answer"]) == is_chinese(question)
+
+
+def test_a_chart_is_drawn_from_a_query():
+    steps = ask("Chart our sales by product")["steps"]
+    assert steps[0]["tool"] == "database_query"
+    assert [name[-4:] for step in steps for name in step["result"]["files"]] == [".png"]

@@ -32,3 +32,8 @@ def test_a_question_in_parts_is_walked_through(coach):
     assert "(First do only this: 查总预算.)" in coach.with_question("查总预算，然后算 3*4")
     assert coach.after([TABLE]) == "Next: 算 3*4. Use calculator."
     assert "中文" in coach.after([Step("r2", "calculator", {}, 0, ToolResult())])
+
+
+def test_an_error_that_names_the_right_tool_is_passed_on(coach):
+    failed = Step("r1", "calculator", {}, 0, Calculator().call(expression="SELECT 1"))
+    assert "Call database_query now" in coach.after([failed])

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from deskhand import Conversation
 from deskhand.core.messages import ToolCall
 from deskhand.models.protocols.markup import split_calls, write_calls
-from deskhand.tools import Calculator
+from deskhand.tools import Calculator, Python
 from tests.model_server import Say, wire_call
 
 JSON = '{"name": "weather", "arguments": {"city": "A"}}'
@@ -97,3 +97,12 @@ async def test_a_small_models_figures_from_memory_are_asked_for_again_once(serve
     assert "30°" not in str(server.requests[1])
     server.script("In 1969.", "In 1969.")
     assert (await ask("When was Apollo 11?", model={"name": "ollama"})).answer == "In 1969."
+
+
+async def test_a_small_model_writes_its_program_outside_json(server, ask, monkeypatch):
+    monkeypatch.setenv("DESKHAND_LLAMACPP_URL", server.url)
+    server.script("```python\nn = 6\nprint(n * 7)\n```\n", "It is 42.")
+    model = {"name": "llamacpp/any", "base_url": None}
+    result = await ask("Use Python for six sevens", tools=[Python("monty")], model=model)
+    assert (result.steps[0].text, result.answer) == ("42", "It is 42.")
+    assert ["grammar" in request for request in server.requests] == [True, False]

@@ -152,3 +152,22 @@ def test_a_table_is_previewed_and_kept_whole(rows, output):
     assert arrow.read_spill(result.spill) == table
     assert result.text.count("é" * 150) == 3 * len(result.rows)
     assert (f"of {rows:,} rows" in result.text) == (rows > 1)
+
+
+@pytest.mark.parametrize(
+    ("question", "is_cued"),
+    [
+        ("Add up the first 50 triangular numbers", True),
+        ("What is the 300th prime?", True),
+        ("How many integers between 1 and 500 divide by 7?", True),
+        ("Simulate 10000 coin tosses", True),
+        ("200以内有多少个质数？", True),
+        ("List the first 10 customers", False),
+        ("Show order numbers from 2024", False),
+        ("What is the number of orders below 100?", False),
+        ("How many Python developers do we have?", False),
+        ("前5个部门的人数", False),
+    ],
+)
+def test_a_run_of_numbers_cues_code_and_a_question_about_data_does_not(question, is_cued):
+    assert Python().is_cued_by(question) == is_cued

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from deskhand.core.language import is_chinese
-from deskhand.core.model import Prompt
+from deskhand.core.model import Offer, Prompt
 from deskhand.core.results import Step
 from deskhand.models.endpoint import Endpoint
 
@@ -55,9 +55,20 @@ class Coach:
                 self._table = step.id
             if step.ok and self._stages and self._is_done_by(step):
                 del self._stages[0]
-        if not all(step.ok for step in steps):
-            return "That failed. Call the right tool now, with corrected arguments."
+        if failed := [step for step in steps if not step.ok]:
+            return f"That failed. Call {self._tool_after(failed[0])} now, with corrected arguments."
         return self._hint("Next") or self._language
+
+    def wants_program(self) -> Offer | None:
+        """The tool that is due, if it takes a program and needs nothing from the system prompt."""
+        due = self._stages[0].tool if self._stages else ""
+        coders = (o for o in self._offers if o.tool.guide.argument and not o.briefing.text)
+        return next((offer for offer in coders if offer.tool.name == due), None)
+
+    def _tool_after(self, failed: Step) -> str:
+        """An error may say which other tool is the right one."""
+        others = (offer.tool.name for offer in self._offers if offer.tool.name != failed.tool)
+        return next((name for name in others if f" to {name}." in failed.text), "the right tool")
 
     def _is_done_by(self, step: Step) -> bool:
         stage = self._stages[0]

@@ -30,7 +30,7 @@ async def reply(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) 
     name = await _choose(prompt, steps, endpoint, complete)
     offer = next((offer for offer in prompt.offers if offer.tool.name == name), None)
     if offer is not None:
-        call = await _fill(offer, prompt, steps, endpoint, complete)
+        call = await fill(offer, prompt, endpoint, complete)
         # A small model that has what it needs often asks for it again instead of saying so.
         if not any(s.ok and (s.tool, s.arguments) == (call.name, call.arguments) for s in steps):
             return AssistantMessage(calls=(call,), calls_in_text=True)
@@ -77,13 +77,11 @@ async def _choose(
     return choice[1] or choice[2] if choice else ""
 
 
-async def _fill(
-    offer: Offer,
-    prompt: Prompt,
-    steps: Sequence[Step],
-    endpoint: Endpoint,
-    complete: prompts.Complete,
+async def fill(
+    offer: Offer, prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete
 ) -> ToolCall:
+    """Have the model write one call, from the tool's own prompt."""
+    steps = _steps_so_far(prompt)
     tool, guide = offer.tool, offer.tool.guide
     function = tool.schema["function"]
     schema = function["parameters"]
@@ -154,7 +152,8 @@ def _examples(pairs: Sequence[tuple[str, str]]) -> Iterator[WireMessage]:
 def _code_grammar(guide: Guide) -> str:
     start = f"({' | '.join(map(json.dumps, guide.starts))})" if guide.starts else ""
     opening = json.dumps(f"```{guide.language}\n")
-    return f'root ::= {opening} {start} ([^`] | "`" [^`] | "``" [^`])+ "```"'
+    # A fence's last backtick and the line ends after it are often one token.
+    return f'root ::= {opening} {start} ([^`] | "`" [^`] | "``" [^`])+ "```" "\\n"? "\\n"?'
 
 
 def _steps_so_far(prompt: Prompt) -> list[Step]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from deskhand.core.messages import AssistantMessage, ToolCall, UserMessage
 from deskhand.core.model import Prompt
 from deskhand.models.endpoint import Endpoint
-from deskhand.models.protocols import markup, prompts
+from deskhand.models.protocols import guided, markup, prompts
 from deskhand.models.protocols.calls import finished_calls, read_call
 from deskhand.models.protocols.coaching import Coach
 from deskhand.models.protocols.draft import Draft, without_thinking
@@ -17,8 +17,14 @@ _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
 
 async def reply(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) -> AssistantMessage:
+    coach = Coach(prompt, endpoint)
+    messages = prompts.chat(prompts.system_text(prompt), _history(prompt, coach), prompt.note)
+    if not prompt.answer_now and (coder := coach.wants_program()):
+        # Inside JSON, a small model squeezes a program onto one line, or gets its escapes wrong.
+        call = await guided.fill(coder, prompt, endpoint, complete)
+        return AssistantMessage(calls=(call,), calls_in_text=True)
     request = Request(
-        prompts.chat(prompts.system_text(prompt), _history(prompt, endpoint), prompt.note),
+        messages,
         tools=[offer.tool.schema for offer in prompt.offers],
         forbid_calls=prompt.answer_now,
         stream=prompt.stream,
@@ -38,8 +44,7 @@ async def reply(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) 
     )
 
 
-def _history(prompt: Prompt, endpoint: Endpoint) -> Iterator[WireMessage]:
-    coach = Coach(prompt, endpoint)
+def _history(prompt: Prompt, coach: Coach) -> Iterator[WireMessage]:
     for message in prompt.history:
         if isinstance(message, UserMessage):
             yield prompts.user(coach.with_question(message.text))

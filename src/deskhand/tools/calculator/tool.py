@@ -13,6 +13,7 @@ from deskhand.tools.calculator.display import as_text, rounded
 from deskhand.tools.calculator.parser import evaluate
 
 _SQL = re.compile(r"[\s(]*(select|with)\b", re.IGNORECASE)
+_CODE = re.compile(r"\bfor \w+ in\b|\b(?:range|print)\(|\b(?:import|lambda|def) ")
 
 # Two numbers and an operator. A bare - or / is more often a date or a range.
 _ARITHMETIC = re.compile(
@@ -55,5 +56,7 @@ class Calculator(Tool):
         """
         if _SQL.match(expression):
             raise ToolError("That is SQL, not arithmetic. Send it to database_query.")
+        if _CODE.search(expression):
+            raise ToolError("That is code, not arithmetic. Send it to python_executor.")
         value = rounded(evaluate(expression))
         return ToolResult(text=as_text(value), columns=["result"], rows=[[value]])

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import math
+import re
 import threading
 from collections.abc import Sequence
 from datetime import datetime
@@ -20,6 +21,18 @@ from deskhand.tools.python.choice import Choice
 from deskhand.tools.python.code import results_read, unwrap
 from deskhand.tools.python.report import report
 
+# Code that is asked for, and work on a run of numbers, which a small model writes out from memory.
+_NEEDS_CODE = re.compile(
+    r"\b(?:in|with|use|using|run) python\b|\bwrite (?:some |a )?(?:code|script)\b|\bsimulate\b"
+    r"|\b(?:first \d+|\d+(?:st|nd|rd|th)) (?:[\w-]+ ){0,2}(?:number|integer|prime|term|digit)s?\b"
+    r"|(?<!\bphone )(?<!\border )\b(?:numbers|integers|primes|multiples|divisors|digits)\b"
+    r"(?: [a-z]+){0,3} (?:below|under|between|from|up to|less than|of) \d"
+    r"|用 ?python|写[一段个]*(?:代码|程序)|模拟\D{0,8}\d+ ?次"
+    r"|(?:\d ?(?:以内|之间|到 ?\d+)|[前第] ?\d+ ?个).{0,8}(?:[质素奇偶整倍因约]数|自然数|数列)"
+    r"|数列.{0,4}[前第] ?\d+",
+    re.IGNORECASE,
+)
+
 
 class Python(Tool):
     """Runs a model's code in a sandbox. No backend runs it unconfined.
@@ -34,6 +47,12 @@ class Python(Tool):
     name = "python_executor"
     takes_results = True
     guide = Guide(
+        cue=_NEEDS_CODE,
+        instructions=(
+            "Write a short Python program that computes what the request asks for, and prints "
+            "the answer. Use only the standard library, unless the request needs more. "
+            "Earlier results are variables such as r1."
+        ),
         argument="code",
         language="python",
         requests=("Simulate 1000 rolls of two dice", "写代码找出100以内的所有质数"),
