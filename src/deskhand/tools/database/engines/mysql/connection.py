@@ -1,0 +1,142 @@
+"""A PyMySQL connection that is read-only, reads SQL one way, and can drop a result midway."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import time
+from typing import Any
+
+import pymysql
+from pymysql.constants import FIELD_TYPE
+from pymysql.converters import conversions
+from pymysql.protocol import MysqlPacket
+
+from deskhand.core.errors import SetupError, ToolError
+from deskhand.tools.database.engines.server.address import Address
+
+MAX_ROW_BYTES = 32_000_000
+MAX_RECURSION = 100_000
+
+_SPARE_SECONDS = 2
+_TEXT_OPTIONS = {"unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "ssl_key_password"}
+_FLAG_OPTIONS = {"ssl_disabled", "ssl_verify_cert", "ssl_verify_identity"}
+# Results are always read as UTF-8, into which the server converts any table's text.
+_IGNORED_OPTIONS = {"charset", "use_unicode", "connect_timeout"}
+# Other modes change how SQL is read, or matter only to writes.
+_KEPT_MODES = {
+    *("ALLOW_INVALID_DATES", "NO_UNSIGNED_SUBTRACTION", "NO_ZERO_DATE", "NO_ZERO_IN_DATE"),
+    *("ONLY_FULL_GROUP_BY", "PAD_CHAR_TO_FULL_LENGTH", "TIME_TRUNCATE_FRACTIONAL"),
+}
+
+
+class TooLarge(ToolError):
+    def __init__(self) -> None:
+        super().__init__("A value is too large. Leave out that column, or ask for less.")
+
+
+def options(address: Address) -> dict[str, Any]:
+    """The driver's arguments for a URL's query string."""
+    given = {name.replace("-", "_"): value for name, value in address.options.items()}
+    if given.keys() - _TEXT_OPTIONS - _FLAG_OPTIONS - _IGNORED_OPTIONS:
+        known = ", ".join(sorted(_TEXT_OPTIONS | _FLAG_OPTIONS))
+        raise SetupError(f"The database URL has an option that isn't supported. Use only: {known}.")
+    chosen: dict[str, Any] = {name: given[name] for name in given.keys() & _TEXT_OPTIONS}
+    for name in given.keys() & _FLAG_OPTIONS:
+        chosen[name] = given[name].lower() not in ("0", "false", "no", "off")
+    if "ssl_ca" in chosen:  # otherwise the driver would load it and check nothing
+        chosen.setdefault("ssl_verify_cert", True)
+    return chosen
+
+
+def _time(text: str) -> time | str:
+    """TIME also holds spans, such as -30:00:00, which stay text."""
+    with suppress(ValueError):
+        if text[2] == ":":
+            return time.fromisoformat(text)
+    return text
+
+
+_CONVERSIONS: Any = conversions | {FIELD_TYPE.TIME: _time, FIELD_TYPE.BIT: int.from_bytes}
+
+
+class Connection(pymysql.Connection):
+    """PyMySQL has no public way to bound a row or to abandon a result, hence the private names."""
+
+    _result: Any
+    _row_bytes = 0
+
+    def __init__(self, address: Address, database: str, seconds: float) -> None:
+        super().__init__(
+            host=address.host or None,
+            port=address.port or 0,
+            user=address.user or None,
+            password=address.password.encode(),
+            database=database or None,
+            charset="utf8mb4",
+            conv=_CONVERSIONS,
+            autocommit=None,
+            connect_timeout=seconds,
+            read_timeout=seconds,
+            write_timeout=seconds,
+            program_name="deskhand",
+            **options(address),
+        )
+        version, modes, folds, host, port = self.fetch(
+            "SELECT @@version, @@sql_mode, @@lower_case_table_names, @@hostname, @@port"
+        )[0]
+        self.is_mariadb = "mariadb" in version.lower()
+        self.ignores_case = bool(folds)
+        self.server = (host, port)
+        self.id: int = self.fetch("SELECT CONNECTION_ID()")[0][0]
+        recursion = "max_recursive_iterations" if self.is_mariadb else "cte_max_recursion_depth"
+        self.fetch(
+            f"SET sql_mode = '{','.join(sorted(_KEPT_MODES.intersection(modes.split(','))))}', "
+            f"group_concat_max_len = {MAX_ROW_BYTES}, {recursion} = {MAX_RECURSION}, "
+            "sql_select_limit = 18446744073709551615, completion_type = 'NO_CHAIN'"
+        )
+        # Under SERIALIZABLE, a plain SELECT locks its rows.
+        self.fetch("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+
+    def start(self, seconds: float) -> None:
+        """Begin a read-only transaction, whose queries the server stops after these seconds."""
+        milliseconds = min(max(math.ceil(seconds * 1000), 1), 2**31)
+        self._read_timeout = milliseconds / 1000 + _SPARE_SECONDS
+        if self.is_mariadb:
+            self.fetch(f"SET max_statement_time = {milliseconds / 1000:.3f}")
+        else:
+            self.fetch(f"SET max_execution_time = {milliseconds}")
+        self.fetch("START TRANSACTION READ ONLY")
+
+    def fetch(self, sql: str) -> list[Any]:
+        self.query(sql)
+        return list(self._result.rows or ())
+
+    def stream(self, sql: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
+        self.query(sql, unbuffered=True)
+        columns = [column[0] for column in self._result.description or ()]
+        return columns, iter(self._result._read_rowdata_packet_unbuffered, None)
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether the server may still be running our query."""
+        return not self.open or bool(self._result and self._result.unbuffered_active)
+
+    @property
+    def has_warnings(self) -> bool:
+        return bool(self._result.warning_count)
+
+    def close(self) -> None:
+        if self._result:
+            self._result.unbuffered_active = False  # or it would read the rest when collected
+        super().close()
+
+    def _read_packet(self, packet_type: Any = MysqlPacket) -> Any:
+        self._row_bytes = 0
+        return super()._read_packet(packet_type)  # type: ignore[no-untyped-call]
+
+    def _read_bytes(self, num_bytes: int) -> Any:
+        self._row_bytes += num_bytes
+        if self._row_bytes > MAX_ROW_BYTES:
+            self.close()
+            raise TooLarge
+        return super()._read_bytes(num_bytes)  # type: ignore[misc]

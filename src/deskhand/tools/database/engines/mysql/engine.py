@@ -1,0 +1,164 @@
+"""Runs queries on MySQL and MariaDB."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from typing import Any
+
+import pymysql
+
+from deskhand.core.errors import SetupError, ToolError
+from deskhand.tools.database import placeholders
+from deskhand.tools.database.catalog import Table
+from deskhand.tools.database.engines.base import Reader, T
+from deskhand.tools.database.engines.mysql import failures, lexer, reach, reflection, statement
+from deskhand.tools.database.engines.mysql.connection import Connection
+from deskhand.tools.database.engines.mysql.dialect import dialect
+from deskhand.tools.database.engines.server.address import Address
+from deskhand.tools.database.engines.server.engine import ServerEngine
+from deskhand.tools.database.errors import Unavailable
+from deskhand.tools.database.stop import Stop
+
+_CONNECT_SECONDS, _CANCEL_SECONDS = 10, 2
+# The server counts a change of schema when it starts, so a long one is seen only later.
+_SCHEMA_SECONDS = 30
+
+
+class MySQL(ServerEngine[Connection]):
+    """Of the server's other databases, only tables that `tables` names are open.
+
+    A URL that names no database opens them all.
+    """
+
+    dialect = dialect()
+    driver_errors = (pymysql.MySQLError, UnicodeError)
+
+    def __init__(self, address: Address, tables: Sequence[str] | None) -> None:
+        super().__init__(address, None)
+        if reach.is_system(address.database):
+            raise SetupError(f"{address.database} is the server's own database. Name one of yours.")
+        try:
+            is_mariadb, ignores_case = self._use(
+                lambda connection: (connection.is_mariadb, connection.ignores_case),
+                Stop(_CONNECT_SECONDS * 2),
+            )
+        except Unavailable as error:
+            raise SetupError(str(error)) from None
+        self.dialect = dialect("MariaDB" if is_mariadb else "MySQL", address.database, ignores_case)
+        self.allowed = None if tables is None else frozenset(map(self.dialect.fold, tables))
+        self._reflected: tuple[object, float, tuple[Table, ...]] = (None, 0, ())
+
+    def tables(self, stop: Stop) -> tuple[Table, ...]:
+        def reflect(connection: Connection) -> tuple[Table, ...]:
+            seen, until, tables = self._reflected
+            changes = reflection.changes(connection)
+            if changes != seen or time.monotonic() > until:
+                tables = tuple(self._reflect(connection))
+                self._reflected = changes, time.monotonic() + _SCHEMA_SECONDS, tables
+            return tables
+
+        return self._use(reflect, stop)
+
+    def compile(self, sql: str, parameters: Sequence[Any], stop: Stop) -> None:
+        self._use(lambda c: reach.prepare(c, self._checked(c, sql, parameters, stop)), stop)
+
+    def query(self, sql: str, parameters: Sequence[Any], stop: Stop, read: Reader[T]) -> T:
+        def run(connection: Connection) -> T:
+            columns, stream = connection.stream(self._checked(connection, sql, parameters, stop))
+
+            def rows() -> Iterator[Sequence[Any]]:
+                for row in stream:
+                    stop.check()
+                    yield row
+                failures.refuse_cut_result(connection)
+
+            return read(columns, rows())
+
+        return self._use(run, stop)
+
+    def read_only_account(self, tables: Sequence[Table]) -> str:
+        account, database = "'deskhand'@'%'", self._address.database
+        quote = self.dialect.quote
+        if self.allowed is None and database:
+            # In a grant on a whole database, _ and % are wildcards.
+            targets = [quote(database.replace("_", r"\_").replace("%", r"\%")) + ".*"]
+        else:
+            targets = [quote(table.name, table.schema or database) for table in tables]
+        grants = [f"GRANT SELECT ON {target} TO {account};" for target in targets]
+        return "\n".join([f"CREATE USER {account} IDENTIFIED BY 'choose a password';", *grants])
+
+    def _opens(self, schema: str, name: str) -> bool:
+        if reach.is_system(schema):
+            return False
+        if self.allowed is not None:
+            return self.dialect.key(name, schema) in self.allowed
+        return self.dialect.fold(self._address.database) in ("", self.dialect.fold(schema))
+
+    def _reflect(self, connection: Connection) -> Iterator[Table]:
+        fold, default = self.dialect.fold, self.dialect.fold(self._address.database)
+        schemas = [schema for (schema,) in connection.fetch("SHOW DATABASES")]
+        home = next((schema for schema in schemas if fold(schema) == default), "")
+        for schema in sorted(schemas, key=lambda schema: (schema != home, schema)):
+            is_named = any(key.startswith(f"{fold(schema)}.") for key in self.allowed or ())
+            if schema == home or is_named or self._opens(schema, ""):
+                yield from reflection.tables(connection, home, self._opens, schema)
+
+    def _checked(
+        self, connection: Connection, sql: str, parameters: Sequence[Any], stop: Stop
+    ) -> str:
+        """The text to send: with its values in, and with no comment for the server to read."""
+        first, *pieces = placeholders.split(sql, self.dialect.parser, len(parameters))
+        for value, piece in zip(parameters, pieces, strict=True):
+            first += f" {_literal(connection, value)} {piece}"
+        query = statement.single_query(lexer.lex(first))
+        if any(lexeme.symbol == "?" for lexeme in query):
+            raise ToolError("Give `parameters` one string, number or null for each ? in the SQL.")
+        reach.check_functions(connection, query)
+        reach.check_qualified(connection, query, self.dialect, self._opens)
+        if self.allowed is not None and self._address.database:
+            reach.check_bare(
+                connection, query, self.dialect, self.allowed, lambda: self._connect(stop, "")
+            )
+        return lexer.without_comments(query)
+
+    def _connect(self, stop: Stop, database: str | None = None) -> Connection:
+        seconds = max(min(stop.remaining(), _CONNECT_SECONDS), 0.1)
+        chosen = self._address.database if database is None else database
+        try:
+            return Connection(self._address, chosen, seconds)
+        except pymysql.MySQLError:
+            stop.check()
+            raise
+        except OSError as error:
+            raise Unavailable(f"A certificate or key can't be loaded: {error.strerror}.") from None
+
+    def _begin(self, connection: Connection, stop: Stop) -> None:
+        connection.start(stop.remaining())
+
+    def _end(self, connection: Connection) -> bool:
+        if connection.is_busy:
+            # Closing alone would leave the query running until it next sends a row.
+            self._cancel(connection)
+            return False
+        connection.rollback()
+        return True
+
+    def _cancel(self, connection: Connection) -> None:
+        other = Connection(self._address, "", _CANCEL_SECONDS)
+        # Behind a load balancer, the same number is someone else's on another server.
+        with closing(other), suppress(pymysql.MySQLError):
+            if other.server == connection.server:
+                other.fetch(f"KILL {connection.id}")
+
+    def _translate(self, error: Exception) -> Exception:
+        code, *_, message = error.args if len(error.args) > 1 else (None, error)
+        return failures.translate(code, self._address.safe(str(message)), self.dialect)
+
+
+def _literal(connection: Connection, value: Any) -> str:
+    if isinstance(value, list | tuple | dict) or (
+        isinstance(value, float) and not math.isfinite(value)
+    ):
+        raise ToolError("Give `parameters` one string, number or null for each ? in the SQL.")
+    return str(connection.escape(value))
