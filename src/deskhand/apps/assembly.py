@@ -8,6 +8,7 @@ from deskhand import tools
 from deskhand.apps.user_tools import load_tools
 from deskhand.core import secrets
 from deskhand.core.errors import SetupError
+from deskhand.core.events import Event, Notice
 from deskhand.core.model import ChatModel
 from deskhand.core.offers import by_name
 from deskhand.core.settings import Settings
@@ -18,17 +19,22 @@ if TYPE_CHECKING:
 
 ADD_A_SOURCE = "Add --db URL_OR_PATH, --file PATH or --demo."
 
+#: Hears the progress of loading files, and their caveats as notices.
+Listener = Callable[[Event], None]
+
+_CAVEATS_TOLD = 12
+
 
 @dataclass(frozen=True, slots=True)
 class BuiltIn:
     """`companions` names the tools that this one adds by itself when it needs them."""
 
-    build: Callable[[Settings], Tool]
+    build: Callable[[Settings, Listener | None], Tool]
     needs_source: bool = False
     companions: tuple[str, ...] = ()
 
 
-def open_database(settings: Settings) -> "tools.Database":
+def open_database(settings: Settings, listen: Listener | None = None) -> "tools.Database":
     from deskhand.tools.database.demo import demo_database
 
     options: dict[str, Any] = {
@@ -39,8 +45,16 @@ def open_database(settings: Settings) -> "tools.Database":
         "samples": settings.samples,
         "date_order": settings.date_order,
         "decimal_mark": settings.decimal_mark,
+        "progress": listen,
     }
-    return (demo_database if settings.demo else tools.Database)(*settings.db, **options)
+    database = (demo_database if settings.demo else tools.Database)(*settings.db, **options)
+    if listen:
+        caveats = database.caveats()
+        for caveat in caveats[:_CAVEATS_TOLD]:
+            listen(Notice(f"Note: {caveat}"))
+        if caveats[_CAVEATS_TOLD:]:
+            listen(Notice(f"`deskhand doctor` lists all {len(caveats)} notes on the files."))
+    return database
 
 
 def build_python(settings: Settings) -> "tools.Python":
@@ -66,10 +80,10 @@ def build_python(settings: Settings) -> "tools.Python":
 
 
 BUILT_INS = {
-    "calculator": BuiltIn(lambda _: tools.Calculator()),
+    "calculator": BuiltIn(lambda *_: tools.Calculator()),
     "database_query": BuiltIn(open_database, needs_source=True, companions=("database_schema",)),
-    "python_executor": BuiltIn(build_python),
-    "chart": BuiltIn(lambda _: tools.Chart(), needs_source=True),
+    "python_executor": BuiltIn(lambda settings, _: build_python(settings)),
+    "chart": BuiltIn(lambda *_: tools.Chart(), needs_source=True),
 }
 _OWNERS = {companion: name for name, entry in BUILT_INS.items() for companion in entry.companions}
 
@@ -78,12 +92,12 @@ def has_source(settings: Settings) -> bool:
     return settings.demo or bool(settings.db)
 
 
-def build_agent(settings: Settings, model: ChatModel) -> "Agent":
+def build_agent(settings: Settings, model: ChatModel, listen: Listener | None = None) -> "Agent":
     from deskhand.agent import Agent
 
     return Agent(
         model,
-        build_tools(settings),
+        build_tools(settings, listen),
         instructions=settings.instructions,
         max_turns=settings.max_turns,
         max_tokens=settings.max_tokens,
@@ -93,7 +107,7 @@ def build_agent(settings: Settings, model: ChatModel) -> "Agent":
     )
 
 
-def build_tools(settings: Settings) -> list[Tool]:
+def build_tools(settings: Settings, listen: Listener | None = None) -> list[Tool]:
     """The built-in tools that can work, then the user's, less those that `tools` leaves out."""
     if settings.tables is not None and not has_source(settings):
         raise SetupError(f"--tables needs a data source. {ADD_A_SOURCE}")
@@ -105,7 +119,7 @@ def build_tools(settings: Settings) -> list[Tool]:
     for name in picked:
         if name not in names and _OWNERS.get(name) not in picked:
             raise _not_offered(name, names, settings)
-    built = [BUILT_INS[name].build(settings) for name in usable if name in picked]
+    built = [BUILT_INS[name].build(settings, listen) for name in usable if name in picked]
     return list(by_name([*built, *(tool for tool in loaded if tool.name in picked)]).values())
 
 

@@ -1,6 +1,7 @@
 """Turns rows into Arrow tables with their values unchanged, within a size limit."""
 
 import itertools
+import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime, time
 from decimal import Decimal
@@ -11,6 +12,7 @@ from uuid import UUID
 import pyarrow as pa
 
 from deskhand.core import jsontext
+from deskhand.core.cells import native, spelt
 from deskhand.core.errors import ToolError
 
 MAX_TABLE_ROWS = 5_000_000
@@ -69,6 +71,8 @@ def read_spill(path: Path) -> pa.Table:
 
 def _array(cells: Sequence[Any]) -> pa.Array:
     kinds = set(map(type, cells)) - {type(None)}
+    if kinds & {memoryview, bytearray}:
+        return _array(list(map(native, cells)))
     # Arrow would turn a mix of text and bytes into bytes, and give JSON objects each other's keys.
     if kinds & {dict, UUID} or (len(kinds) > 1 and not kinds <= {int, float, Decimal}):
         return _as_text(cells)
@@ -79,7 +83,8 @@ def _array(cells: Sequence[Any]) -> pa.Array:
             return _as_text(cells)
     try:
         array = pa.array(cells)
-        return _as_text(cells) if "struct<" in str(array.type) else array  # objects in a list
+        # Objects or UUIDs in a list.
+        return _as_text(cells) if re.search("(struct|extension)<", str(array.type)) else array
     except _UNFIT:
         pass
     try:
@@ -95,11 +100,13 @@ def _as_text(cells: Iterable[Any]) -> pa.Array:
 
 
 def _text(cell: Any) -> str | None:
-    if isinstance(cell, dict | list):
-        return jsontext.dumps(cell)
     if isinstance(cell, bytes):
         return cell.hex()
-    return None if cell is None else jsontext.encodable(str(cell))
+    return (
+        None
+        if cell is None
+        else jsontext.encodable(str(cell) if isinstance(cell, float) else spelt(cell))
+    )
 
 
 def _joined(chunks: Sequence[pa.Array]) -> pa.ChunkedArray:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from datetime import timedelta
 from typing import Any
 
 import pydantic_core
@@ -27,7 +28,19 @@ def public_fields(record: Any) -> dict[str, Any]:
 def _simpler(value: object) -> object:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return _with_text_keys(public_fields(value))
+    if isinstance(value, memoryview):
+        return value.hex()
+    if isinstance(value, timedelta):
+        return _duration(value)
     return pydantic_core.to_jsonable_python(value, bytes_mode="hex", fallback=_unknown)
+
+
+def _duration(span: timedelta) -> str:
+    """ISO 8601 with no years, which readers count differently."""
+    size = abs(span)
+    clock = str(pydantic_core.to_jsonable_python(size % timedelta(days=1))).removeprefix("P")
+    days = f"{size.days}D" if size.days else ""
+    return f"{'-' if span.days < 0 else ''}P{days}{'' if days and clock == 'T0S' else clock}"
 
 
 def _unknown(value: object) -> object:

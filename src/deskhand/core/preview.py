@@ -1,9 +1,12 @@
 """Turns a stream of rows into a bounded result, with text that a cell can't forge."""
 
+import operator
 import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
+from deskhand.core.cells import native, spelt
 from deskhand.core.errors import ToolError
 from deskhand.core.escaping import printable
 from deskhand.core.results import DEFAULT_MAX_RESULT_CHARS, ToolResult
@@ -15,17 +18,25 @@ _MISTAKABLE = re.compile(r"""\A(null\Z|\Z|[\s"(<])|\s\Z|[|…]""", re.IGNORECASE
 
 
 def preview(
-    columns: list[str], stream: Iterable[Sequence[Any]], max_rows: int, total: int | None = None
+    columns: list[str],
+    stream: Iterable[Sequence[Any]],
+    max_rows: int,
+    total: int | None = None,
+    spare: int = 0,
 ) -> ToolResult:
-    """Read at most one row more than is shown. `total` is the number of rows, if that is known."""
+    """Read at most one row more than is shown.
+
+    `total` is the number of rows, if that is known. `spare` characters are left for the caller.
+    """
     # Leave half of a row's room for separators and notices, however wide it is.
-    share = _ROOM // (2 * max(len(columns), 1))
+    share = (_ROOM - spare) // (2 * max(len(columns), 1))
     lines = [_line(columns, _SHOWN_CHARS)]
-    room = _ROOM - len(lines[0])
+    room = _ROOM - spare - len(lines[0])
     rows: list[list[Any]] = []
     more = shortened = False
     roomy = ""
-    for row in stream:
+    for cells in stream:
+        row = list(map(native, cells))
         line = _line(row, min(share, _SHOWN_CHARS))
         room -= len(line) + 1
         if more := len(rows) == max_rows or room < 0:
@@ -33,10 +44,10 @@ def preview(
         roomy = "" if rows else _line(row, min(share, _KEPT_CHARS))
         lines.append(line)
         rows.append([_kept(cell) for cell in row])
-        shortened = shortened or rows[-1] != list(row)
+        shortened = shortened or any(map(operator.is_not, rows[-1], row))
     if not rows and room < 0:
         raise ToolError("The result is too wide to show. Select fewer columns.")
-    if roomy and len(lines[0]) + len(roomy) < _ROOM:
+    if roomy and len(lines[0]) + len(roomy) < _ROOM - spare:
         lines[1] = roomy
     if more and total is not None:
         lines.append(f"(Cut: only the first {len(rows)} of {total:,} rows are shown.)")
@@ -53,6 +64,8 @@ def preview(
 
 
 def _kept(cell: Any) -> Any:
+    if isinstance(cell, dict | list | tuple) and len(text := spelt(cell)) > _KEPT_CHARS:
+        return _kept(text)
     if not isinstance(cell, str | bytes) or len(cell) <= _KEPT_CHARS:
         return cell
     return _shown(cell, 0) if isinstance(cell, bytes) else cell[:_KEPT_CHARS] + _cut_mark(cell)
@@ -67,14 +80,15 @@ def _shown(cell: Any, limit: int) -> str:
         return "NULL"
     if isinstance(cell, bytes):
         return f"<blob of {len(cell):,} bytes>"
-    if isinstance(cell, float):
-        return f"{cell:.15g}"  # further digits are binary noise
-    if not isinstance(cell, str):
-        return str(cell)
-    text = cell[:limit]
-    if _MISTAKABLE.search(text) or not text.isprintable():
+    if isinstance(cell, int | float | Decimal):
+        return spelt(cell)
+    whole = spelt(cell)
+    text = whole[:limit]
+    if isinstance(cell, dict | list | tuple):  # still JSON, and with no second layer of quotes
+        text = printable(text).replace("|", "\\u007c").replace("…", "\\u2026")
+    elif _MISTAKABLE.search(text) or not text.isprintable():
         text = '"' + printable(re.sub(r'["|\\]', r"\\\g<0>", text)) + '"'
-    return text + _cut_mark(cell) if len(cell) > limit else text
+    return text + _cut_mark(whole) if len(whole) > limit else text
 
 
 def _cut_mark(text: str) -> str:

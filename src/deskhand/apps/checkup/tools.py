@@ -1,50 +1,87 @@
-"""Checks each data source and each file of tools by itself, then all of them together."""
+"""Checks the tools together and, if that fails, each source and file of tools by itself."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
 
 from deskhand.apps import assembly
 from deskhand.apps.checkup.findings import Finding, guarded
 from deskhand.apps.checkup.sandbox import check_sandbox
 from deskhand.apps.descriptions import description_problems
 from deskhand.apps.user_tools import load_tools
+from deskhand.core.events import Event, Progress
 from deskhand.core.settings import Settings
+from deskhand.core.tool import Tool
+from deskhand.tools import Database
+from deskhand.tools.database.engines import is_data_file
 
 
-def check_tools(settings: Settings) -> Iterator[Finding]:
-    sources = [Settings(demo=True)] if settings.demo else []
-    sources += [Settings(db=[source]) for source in settings.db]
-    parts = [guarded("database", _database(source)) for source in sources]
-    parts += [guarded("load", _file(file)) for file in settings.load]
+def check_tools(settings: Settings, listen: assembly.Listener | None = None) -> Iterator[Finding]:
+    def on_progress(event: Event) -> None:
+        if listen and isinstance(event, Progress):  # caveats become findings
+            listen(event)
+
+    tools: list[Tool] = []
+    failure = None
+    try:
+        tools = assembly.build_tools(settings, on_progress)
+    except Exception as error:
+        failure = error
+    with ExitStack() as cleanup:
+        for tool in tools:
+            cleanup.callback(tool.close)
+        broken = False
+        for part in _parts(settings, tools):
+            for finding in part:
+                broken = broken or finding.status == "fault"
+                yield finding
+        if broken:  # the first fault would only be repeated
+            return
+        if failure:
+            raise failure
+        yield Finding("tools", "ok", ", ".join(tool.name for tool in tools) or "none")
+        for tool in tools:
+            for problem in description_problems(tool):
+                yield Finding("tools", "warning", f"{tool.name}: {problem}")
+
+
+def _parts(settings: Settings, tools: Sequence[Tool]) -> Iterator[Iterator[Finding]]:
+    databases = [tool for tool in tools if isinstance(tool, Database)]
+    yield from (guarded("database", _sources(database)) for database in databases)
+    if not databases:
+        yield from (guarded("database", _opened(alone)) for alone in _one_source_each(settings))
+    yield from (guarded("load", _file(file)) for file in settings.load)
     if settings.tools is None or "python_executor" in settings.tools:
-        parts.append(guarded("sandbox", check_sandbox(settings)))
-    broken = False
-    for part in parts:
-        for finding in part:
-            broken = broken or finding.status == "fault"
-            yield finding
-    if not broken:  # or else the first fault would only be repeated
-        yield from _together(settings)
+        yield guarded("sandbox", check_sandbox(settings))
 
 
-def _database(settings: Settings) -> Iterator[Finding]:
-    database = assembly.open_database(settings)
-    [source] = database.sources()
-    database.close()
-    detail = f"{source.name} ({source.engine}), tables: {len(source.tables)}."
-    if source.tables:
-        yield Finding("database", "ok", detail)
-    else:
-        yield Finding("database", "warning", f"{detail} Check that it is the right one.")
+def _one_source_each(settings: Settings) -> Iterator[Settings]:
+    files = list(filter(is_data_file, settings.db))
+    groups = [[place] for place in settings.db if place not in files]
+    if settings.demo:
+        yield Settings(demo=True)
+    for group in filter(None, [*groups, files]):
+        yield settings.model_copy(update={"demo": False, "db": group, "tables": None})
+
+
+def _opened(settings: Settings) -> Iterator[Finding]:
+    with closing(assembly.open_database(settings)) as database:
+        yield from _sources(database)
+
+
+def _sources(database: Database) -> Iterator[Finding]:
+    for source in database.sources():
+        detail = f"{source.name} ({source.engine}), tables: {len(source.tables)}."
+        if source.tables:
+            yield Finding("database", "ok", detail)
+        else:
+            yield Finding("database", "warning", f"{detail} Check that it is the right one.")
+        if statements := source.read_only_account:
+            advice = (
+                f"To give Deskhand a read-only account on {source.name}, have an administrator run:"
+            )
+            yield Finding("account", "ok", f"{advice}\n{statements}")
+    yield from (Finding("database", "warning", caveat) for caveat in database.caveats())
 
 
 def _file(file: str) -> Iterator[Finding]:
     yield Finding("load", "ok", f"{file}: {', '.join(tool.name for tool in load_tools([file]))}")
-
-
-def _together(settings: Settings) -> Iterator[Finding]:
-    tools = assembly.build_tools(settings)
-    yield Finding("tools", "ok", ", ".join(tool.name for tool in tools) or "none")
-    for tool in tools:
-        for problem in description_problems(tool):
-            yield Finding("tools", "warning", f"{tool.name}: {problem}")
-        tool.close()

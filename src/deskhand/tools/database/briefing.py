@@ -1,131 +1,148 @@
 """The schema for the prompt, and the tool that stands in for the part that doesn't fit."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 
 from deskhand.core.escaping import printable
 from deskhand.core.guidance import Briefing, Guide
+from deskhand.core.ranking import Index
 from deskhand.core.tool import Tool
 from deskhand.core.usage import estimate_tokens
-from deskhand.tools.database import samples as sampling
-from deskhand.tools.database.catalog import Table
+from deskhand.tools.database import budget
+from deskhand.tools.database.catalog import Column, Table
 from deskhand.tools.database.ddl import create_statement
+from deskhand.tools.database.notes import Notes
+from deskhand.tools.database.relevance import Entry, Listing, Relevance, column_texts
+from deskhand.tools.database.samples import Remarks
 from deskhand.tools.database.source import Source
 
 _SUMMARY_TOKENS = 100
 _SEARCH_TOKENS = 2_000
+_MAX_TABLES, _TABLES_BEFORE_SAMPLES = 40, 8
+# Of a budget that is too small for everything.
+_NOTES_SHARE, _NAMES_SHARE, _TABLE_SHARE = 1 / 3, 1 / 5, 1 / 2
 
-Listing = list[tuple[Source, tuple[Table, ...]]]
 
+class Briefer:
+    def __init__(self, sources: Sequence[Source], notes: Notes, samples: bool) -> None:
+        self._sources, self._notes, self._samples = sources, notes, samples
+        self._relevance = Relevance([])
 
-def brief(sources: Sequence[Source], notes: str, samples: bool, max_tokens: int) -> Briefing:
-    """Send all that fits. Samples go first, then columns, then tables' names."""
-    listing = [(source, source.tables()) for source in sources]
-    names = _names(listing)
-    summary = f"Tables: {_some(names, _SUMMARY_TOKENS)}"
-    closing = [f"Notes: {notes}"] if notes else []
-    text = "\n".join([*_schema(listing, samples=False), *closing])
-    if estimate_tokens(text) <= max_tokens:
-        sampled = "\n".join([*_schema(listing, samples=samples), *closing])
-        return Briefing(sampled if estimate_tokens(sampled) <= max_tokens else text, summary)
-    engines = " and ".join(dict.fromkeys(source.dialect.title for source in sources))
-    opening = f"{engines} database, {len(names)} tables. Get missing columns with database_schema."
-    room = max_tokens - estimate_tokens("\n".join([opening, "Tables: ", *closing]))
-    head = [opening, f"Tables: {_some(names, room)}"]
-    statements = (
-        _labelled(create_statement(table, source.dialect, {}), source, sources)
-        for source, tables in listing
-        for table in tables
-    )
-    room = max_tokens - estimate_tokens("\n".join([*head, *closing]))
-    text = "\n".join([*head, *_fitting(statements, room), *closing])
-    return Briefing(_cut(text, max_tokens), summary, (SchemaSearch(sources, samples),))
+    def brief(self, question: str, max_tokens: int) -> Briefing:
+        """Send all that fits. Samples go first, then the notes and tables that matter least."""
+        listing = self._listing()
+        notes_tokens = estimate_tokens(f"\n{self._notes.whole}") if self._notes.whole else 0
+        room = max_tokens - min(notes_tokens, int(max_tokens * _NOTES_SHARE))
+        schema = budget.whole(self._schema(listing, sampled=False), room)
+        if schema is None:
+            return self._excerpt(listing, question, max_tokens)
+        if self._samples:
+            if estimate_tokens(schema) + notes_tokens <= max_tokens:
+                room = max_tokens - notes_tokens  # samples never push out notes that fit
+            schema = budget.whole(self._schema(listing, sampled=True), room) or schema
+        notes = self._notes.within(question, max_tokens - estimate_tokens(f"{schema}\n"))
+        return Briefing(f"{schema}\n{notes}".rstrip(), _summary(_names(listing)))
+
+    def search(self, words: str) -> str:
+        listing = self._listing()
+        found = self._ranker(listing).matching(words, self._notes.about(words))
+        if not found:
+            return f"Nothing matches. Tables: {budget.some(_names(listing), _SEARCH_TOKENS)}"
+        lines = self._statements(found, words, _SEARCH_TOKENS)
+        if len(lines) < len(found):
+            lines.append(f"({len(found) - len(lines)} more match. Search for a table's full name.)")
+        return "\n".join(lines)
+
+    def _excerpt(self, listing: Listing, question: str, max_tokens: int) -> Briefing:
+        names = _names(listing)
+        engines = " and ".join(dict.fromkeys(source.dialect.title for source in self._sources))
+        # What is the same for every question comes first, for caches.
+        opening = [
+            f"{engines} database, {len(names)} tables. Get missing columns with database_schema.",
+            f"Tables: {budget.some(names, int(max_tokens * _NAMES_SHARE))}",
+        ]
+        head = budget.fitting(opening, max_tokens)
+        room = max_tokens - estimate_tokens("\n".join([*head, ""]))
+        notes = self._notes.within(question, min(room, int(max_tokens * _NOTES_SHARE)))
+        room -= estimate_tokens(notes)
+        summary, lines = _summary(names), []
+        if room > 0:
+            entries = self._ranker(listing).ordered(question, self._notes.about(question))
+            lines = self._statements(entries, question, room)
+            summary = _summary([s.dialect.spell(t.name, t.schema) for s, t in entries])
+        return Briefing("\n".join([*head, *lines, notes]).rstrip(), summary, (SchemaSearch(self),))
+
+    def _statements(self, entries: Sequence[Entry], question: str, max_tokens: int) -> list[str]:
+        """A line for each of the first tables."""
+        entries = entries[:_MAX_TABLES]
+        widest = int(max_tokens * _TABLE_SHARE) if len(entries) > 1 else max_tokens
+        bare = budget.fitting((self._line(e, {}, question, widest) for e in entries), max_tokens)
+        shown = entries[: len(bare)]
+        remarks = {
+            source: source.sampler.remarks([table for owner, table in shown if owner is source])
+            for source in (self._sources if self._samples else ())
+        }
+        lines = (self._line(e, remarks.get(e.source, {}), question, widest) for e in shown)
+        sampled = budget.fitting(lines, max_tokens)
+        # Only tables that matter little give way to samples.
+        return sampled if len(sampled) >= min(len(bare), _TABLES_BEFORE_SAMPLES) else bare
+
+    def _line(self, entry: Entry, remarks: Remarks, question: str, max_tokens: int) -> str:
+        """A table that is too wide keeps its keys and the columns that match."""
+        source, table = entry
+        label = f" -- source: {printable(source.name)}" if len(self._sources) > 1 else ""
+        shown = remarks if self._samples else None
+        line = create_statement(table, source.dialect, shown) + label
+        if estimate_tokens(f"{line}, ") <= max_tokens:
+            return line
+        columns = _best_columns(table, question)
+        while len(columns) > 1 and (needed := estimate_tokens(f"{line}, ")) > max_tokens:
+            del columns[max(len(columns) * max_tokens // needed, 1) :]
+            line = create_statement(table, source.dialect, shown, set(columns)) + label
+        return line
+
+    def _schema(self, listing: Listing, *, sampled: bool) -> Iterator[str]:
+        for source, tables in listing:
+            label = f' (source "{printable(source.name)}")' if len(listing) > 1 else ""
+            yield f"{source.dialect.title} database{label}:{'' if tables else ' no tables.'}"
+            remarks = source.sampler.remarks(tables) if sampled else {} if self._samples else None
+            yield from (create_statement(table, source.dialect, remarks) for table in tables)
+
+    def _listing(self) -> Listing:
+        return [(source, source.tables()) for source in self._sources]
+
+    def _ranker(self, listing: Listing) -> Relevance:
+        relevance = self._relevance
+        if relevance.listing != listing:
+            relevance = self._relevance = Relevance(listing)
+        return relevance
 
 
 class SchemaSearch(Tool):
     name = "database_schema"
     guide = Guide(requests=("Which columns does the invoices table have?",))
 
-    def __init__(self, sources: Sequence[Source], samples: bool) -> None:
-        self._sources = sources
-        self._samples = samples
+    def __init__(self, briefer: Briefer) -> None:
+        self._briefer = briefer
 
     def run(self, search: str) -> str:
         """Find database tables and show their columns. Use it before writing SQL.
 
         Args:
-            search: Words in table or column names.
+            search: Words in the names or comments of tables and columns.
         """
-        words = set(re.findall(r"\w+", search.lower()[:1_000]))
-        listing = [(source, source.tables()) for source in self._sources]
-        found = [
-            (score, source, table)
-            for source, tables in listing
-            for table in tables
-            if any(score := _match(table, words))
-        ]
-        if not found:
-            return f"Nothing matches. Tables: {_some(_names(listing), _SEARCH_TOKENS)}"
-        found.sort(key=lambda match: match[0], reverse=True)
-        lines = _fitting((self._line(source, table) for _, source, table in found), _SEARCH_TOKENS)
-        lines = lines or [self._line(*found[0][1:])]
-        if len(lines) < len(found):
-            lines.append(f"({len(found) - len(lines)} more match. Search for a table's full name.)")
-        return "\n".join(lines)
-
-    def _line(self, source: Source, table: Table) -> str:
-        remarks = sampling.collect(source.engine, [table]) if self._samples else {}
-        return _labelled(create_statement(table, source.dialect, remarks), source, self._sources)
+        return self._briefer.search(search)
 
 
-def _labelled(line: str, source: Source, sources: Sequence[Source]) -> str:
-    return f"{line} -- source: {printable(source.name)}" if len(sources) > 1 else line
-
-
-def _match(table: Table, words: set[str]) -> tuple[bool, int, int]:
-    name, columns = table.name.lower(), " ".join(column.name for column in table.columns).lower()
-    return (
-        name in words,
-        sum(word in name or name in word for word in words),
-        sum(word in columns for word in words),
-    )
-
-
-def _schema(listing: Listing, *, samples: bool) -> list[str]:
-    lines = []
-    for source, tables in listing:
-        label = f' (source "{printable(source.name)}")' if len(listing) > 1 else ""
-        lines.append(f"{source.dialect.title} database{label}:{'' if tables else ' no tables.'}")
-        remarks = source.remarks(tables) if samples else {}
-        lines += [create_statement(table, source.dialect, remarks) for table in tables]
-    return lines
+def _best_columns(table: Table, question: str) -> list[Column]:
+    keys = {*table.primary_key, *(name for key in table.foreign_keys for name in key.columns)}
+    matching = [table.columns[place] for place in Index(column_texts(table)).ranked(question)]
+    keyed = [column for column in table.columns if column.name in keys]
+    return list(dict.fromkeys([*matching[:1], *keyed, *matching, *table.columns]))
 
 
 def _names(listing: Listing) -> list[str]:
-    return [source.dialect.spell(table.name) for source, tables in listing for table in tables]
+    return [source.dialect.spell(t.name, t.schema) for source, tables in listing for t in tables]
 
 
-def _some(names: list[str], max_tokens: int) -> str:
-    shown = _fitting(names, max_tokens - estimate_tokens(f", {len(names)} more"))
-    if len(shown) < len(names):
-        shown.append(f"{len(names) - len(shown)} more")
-    return ", ".join(shown) or "none"
-
-
-def _fitting(items: Iterable[str], max_tokens: int) -> list[str]:
-    kept = []
-    for item in items:
-        max_tokens -= estimate_tokens(f"{item}, ")
-        if max_tokens < 0:
-            break
-        kept.append(item)
-    return kept
-
-
-def _cut(text: str, max_tokens: int) -> str:
-    """The last resort, for long notes or a tiny budget."""
-    if estimate_tokens(text) <= max_tokens:
-        return text
-    mark = "(Cut to fit.)"
-    words = _fitting(re.findall(r"\S{1,30}\s*", text), max_tokens - estimate_tokens(mark))
-    return "".join([*words, mark]) if words else ""
+def _summary(names: Sequence[str]) -> str:
+    return f"Tables: {budget.some(names, _SUMMARY_TOKENS)}"

@@ -37,3 +37,13 @@ def _time_format(time: str, zone: str) -> str:
     clock = ":".join(("HH", "MM", "SS")[: time.count(":") + 1]) if time else ""
     offset = re.sub(r"[+-]\d\d(:?)\d\d", r"+HH\1MM", zone)
     return time[:1] + clock + (".SSS" if "." in time else "") + offset
+
+
+def is_spelt_like(text: str, values: Collection[str], *, whole: bool) -> bool:
+    """Whether the text has its digits and marks where one of these dates, or a part, does."""
+    wanted, shapes = _shape(text), set(map(_shape, values))
+    return wanted in shapes if whole else any(wanted in shape for shape in shapes)
+
+
+def _shape(text: str) -> str:
+    return re.sub(r"[\d_]", "0", text)

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Collection
 
+from deskhand.core import secrets
+from deskhand.tools.database.catalog import Column, Table
+
 
 def _vocabulary(words: str, fragments: str) -> str:
     """A pattern for whole English words, plurals too, and for fragments found anywhere."""
@@ -64,8 +67,13 @@ _SECRET_SETTING = re.compile(
     r"^[\w.:-]*(?:passw(?:or)?d|pwd|secret|token|credential|apikey|[_.-](?:pass|key)\b|密码|密钥)[\w.-]*$",
     re.IGNORECASE,
 )
-_SENSITIVE_TABLE = _vocabulary(
-    "patient diagnosis prescription config configuration setting env", "患者 病 处方 配置 设置"
+_SECRET_VALUE = re.compile(
+    r"^\$\w+\$|(?=[a-z+/_-]*\d)(?=[\d+/_-]*[a-z])[a-z\d+/]{16}|^(?:sk|pk|ghp|xox\w)[_-]",
+    re.IGNORECASE,
+)
+_SETTINGS_TABLE = _vocabulary("config configuration setting env", "配置 设置")
+_SENSITIVE_TABLE = (
+    f"{_SETTINGS_TABLE}|{_vocabulary('patient diagnosis prescription', '患者 病 处方')}"
 )
 _SURNAMES = (
     "王李张刘陈杨黄赵吴周徐孙马朱胡郭何林高罗郑梁谢宋唐许韩邓冯曹彭曾肖田董潘袁蔡蒋余于杜叶程魏苏"
@@ -75,6 +83,27 @@ _SURNAMES = (
 _PERSONS_NAME = re.compile(
     rf"[{_SURNAMES}][一-鿿]{{1,2}}|[A-ZÀ-Þ][a-zß-ÿ.]*(?:,?[ -][A-ZÀ-Þ][\w'.]*){{1,3}}"
 )
+
+
+def holds_secrets(table: Table, column: Column) -> bool:
+    """Whether the names or the column's comment suggest passwords, keys or tokens."""
+    said = _words(f"{table.full_name} {column.name} {column.comment[:1000]}")
+    return bool(re.search(_SECRET, said) or re.search(_SETTINGS_TABLE, _words(table.name)))
+
+
+def looks_secret(value: str) -> bool:
+    return bool(_SECRET_VALUE.search(value)) or secrets.redact(value) != value
+
+
+def looks_private(value: str) -> bool:
+    return bool(_PRIVATE_VALUE.search(value))
+
+
+def may_list(table: Table, column: Column, values: Collection[str]) -> bool:
+    """Whether these values may be shown though nobody asked for anything like them."""
+    if holds_secrets(table, column) or re.search(_PERSONAL, _words(column.comment[:1000])):
+        return False
+    return may_show(table.name, column.name, values)
 
 
 def may_show(table: str, column: str, values: Collection[str]) -> bool:

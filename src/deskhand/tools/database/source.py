@@ -1,14 +1,13 @@
 """An engine under its name, with what is remembered of its schema."""
 
 import functools
-import re
-import threading
 from contextlib import suppress
 
 from deskhand.core.errors import SetupError, ToolError
-from deskhand.tools.database import samples
+from deskhand.core.ranking import MAX_QUERY_CHARS, stem, words
 from deskhand.tools.database.catalog import Table
 from deskhand.tools.database.engines.base import Engine
+from deskhand.tools.database.samples import Sampler
 from deskhand.tools.database.stop import Stop
 
 _OPENING_SECONDS = 10
@@ -26,9 +25,7 @@ class Source:
             raise SetupError(str(error)) from error
         except TimeoutError as error:
             raise SetupError(f"Reading the schema of {name} took too long. Try again.") from error
-        self._sampling = threading.Lock()
-        self._sampled: tuple[Table, ...] = ()
-        self._remarks: samples.Remarks = {}
+        self.sampler = Sampler(engine)
 
     def tables(self) -> tuple[Table, ...]:
         """The allowed tables now, or as last seen if the source can't be read: a query says why."""
@@ -39,22 +36,18 @@ class Source:
     def table_keys(self) -> set[str]:
         return {self.dialect.fold(table.full_name) for table in self.tables()}
 
-    def is_named_in(self, question: str) -> bool:
-        """Whether the question has a table's name, singular or plural, as last seen."""
-        words = _singular_words(question)
-        names = (_singular_words(table.name) for table in self._tables)
-        return any(len(name.strip().encode()) > 2 and name in words for name in names)
+    def last_seen(self) -> tuple[Table, ...]:
+        """The allowed tables, without asking the source."""
+        return self._tables
 
-    def remarks(self, tables: tuple[Table, ...]) -> samples.Remarks:
-        """Sample once for each schema, so that the prompt stays the same as rows come and go."""
-        with self._sampling:
-            if tables != self._sampled:
-                self._sampled, self._remarks = tables, samples.collect(self.engine, tables)
-            return self._remarks
+
+def is_named_in(table: Table, question: str) -> bool:
+    """Whether the question has the table's name, singular or plural."""
+    name = _stems(table.name.removesuffix("表"))
+    return len(name.strip().encode()) > 2 and name in _stems(question)
 
 
 @functools.lru_cache(maxsize=4096)
-def _singular_words(text: str) -> str:
-    """Words with spaces around them. Each hanzi counts as one, so Chinese matches anywhere."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_a-zA-Z]", text[:2000])
-    return f" {' '.join(re.sub(r'(ies|y|e?s|e)$', '', word.lower()) for word in words)} "
+def _stems(text: str) -> str:
+    """With spaces around each. Each hanzi counts as one, so Chinese matches anywhere."""
+    return f" {' '.join(map(stem, words(text[:MAX_QUERY_CHARS])))} "

@@ -2,12 +2,13 @@
 
 import asyncio
 import copy
+import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from deskhand.core.context import RunContext
 from deskhand.core.errors import SetupError, ToolError
 from deskhand.core.events import Progress
 from deskhand.core.guidance import Briefing, Guide
@@ -15,35 +16,48 @@ from deskhand.core.preview import preview
 from deskhand.core.results import Step, ToolResult
 from deskhand.core.threads import in_thread
 from deskhand.core.tool import Tool
-from deskhand.tools.database import briefing, guard, hints
+from deskhand.tools.database import afterword, guard, hints
+from deskhand.tools.database.briefing import Briefer
+from deskhand.tools.database.choice import choose
 from deskhand.tools.database.engines import SUPPORTED, Location, open_engines
 from deskhand.tools.database.engines.base import Reader, T
 from deskhand.tools.database.engines.files.options import DateOrder, DecimalMark, FileOptions
-from deskhand.tools.database.errors import UnknownName, UnknownTable, Unreadable
-from deskhand.tools.database.source import Source
+from deskhand.tools.database.errors import UnknownName, Unreadable
+from deskhand.tools.database.notes import Notes
+from deskhand.tools.database.source import Source, is_named_in
 from deskhand.tools.database.stop import Stop
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
-@dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(frozen=True, slots=True)
 class SourceInfo:
+    """What an application may tell its user about a source.
+
+    Attributes:
+        read_only_account: On a server, the statements that make an account for these tables.
+    """
+
     name: str
     engine: str
     tables: tuple[str, ...]
+    read_only_account: str = dataclasses.field(default="", repr=False)
 
 
 class Database(Tool):
     """Read-only SQL on one or more databases.
 
     Args:
-        sources: Paths of SQLite files, or sqlite:/// URLs.
+        sources: URLs of servers, and paths of databases or data files. The files form one source.
         tables: The only tables and views that the model may see and read. None allows all.
         max_rows: The most rows that one query returns.
         timeout: Seconds until a query is interrupted.
-        notes: Your own definitions and advice, sent with the schema.
-        samples: Whether the schema shows sample values and date formats.
+        notes: Your own definitions, and example questions with their SQL, sent with the schema.
+        samples: Whether the schema and the hints show stored values and date formats.
+        date_order: How to read 03/04/2025 where a file leaves it open: "dmy" or "mdy".
+        decimal_mark: How to read 1,234 where a file leaves it open: "." or ",".
+        progress: Hears how far the files have loaded. It may be called from any thread.
     """
 
     name = "database_query"
@@ -76,6 +90,8 @@ class Database(Tool):
             raise SetupError(f"max_rows is {max_rows!r}. Give a whole number, 1 or more.")
         if not isinstance(timeout, int | float) or not timeout > 0:
             raise SetupError(f"timeout is {timeout!r}. Give a number of seconds above 0.")
+        if not isinstance(notes, str | None):
+            raise SetupError("`notes` must be one text. Put a blank line between its entries.")
         if date_order not in (None, "dmy", "mdy"):
             raise SetupError(f"date_order is {date_order!r}. Give 'dmy' or 'mdy'.")
         if decimal_mark not in (None, ".", ","):
@@ -85,9 +101,9 @@ class Database(Tool):
             raise SetupError("`tables` is empty. Name the tables to allow, or leave it out.")
         self.timeout = self._seconds = timeout
         self._max_rows = max_rows
-        self._notes = (notes or "").strip()
         self._samples = samples
         self._sources = _open(sources, allowed, FileOptions(date_order, decimal_mark, progress))
+        self._briefer = Briefer(self._sources, Notes(notes or ""), samples)
 
     @functools.cached_property
     def schema(self) -> dict[str, Any]:
@@ -103,18 +119,18 @@ class Database(Tool):
 
     def sources(self) -> list[SourceInfo]:
         """Each source's name, engine and allowed tables. This may block."""
-        return [
-            SourceInfo(
-                source.name, source.dialect.title, tuple(t.full_name for t in source.tables())
-            )
-            for source in self._sources
-        ]
+        return [_describe(source) for source in self._sources]
+
+    def caveats(self) -> list[str]:
+        """What was set aside or left open in reading data files. The user should hear it."""
+        tables = (table for source in self._sources for table in source.last_seen())
+        return [caveat for table in tables for caveat in afterword.caveats_of(table)]
 
     def brief(self, question: str, max_tokens: int) -> Briefing:
-        return briefing.brief(self._sources, self._notes, self._samples, max_tokens)
+        return self._briefer.brief(question, max_tokens)
 
     def is_cued_by(self, question: str) -> bool:
-        return any(source.is_named_in(question) for source in self._sources)
+        return any(is_named_in(t, question) for source in self._sources for t in source.last_seen())
 
     def close(self) -> None:
         for source in self._sources:
@@ -123,7 +139,9 @@ class Database(Tool):
     def deadline(self, default: float) -> None:
         """None, since `run` keeps the time itself and knows that the query has stopped."""
 
-    async def run(self, sql: str, parameters: Sequence[Any] = (), source: str = "") -> ToolResult:
+    async def run(
+        self, run: RunContext, sql: str, parameters: Sequence[Any] = (), source: str = ""
+    ) -> ToolResult:
         """Run a read-only SQL query and return its rows. Use it for any question about the data.
 
         Args:
@@ -131,8 +149,20 @@ class Database(Tool):
             parameters: Values for ? placeholders, if any.
             source: Which database to query.
         """
-        reader = functools.partial(preview, max_rows=self._max_rows)
-        return await self._query(reader, sql, parameters, source)
+        is_last_try = hints.is_last_try(run, self.name)
+        reader = functools.partial(preview, max_rows=self._max_rows, spare=afterword.MAX_CHARS)
+        clock = Stop(self._seconds)
+        try:
+            sql = guard.unwrap(sql)
+            chosen, result = await self._query(reader, sql, parameters, source)
+        except ToolError as error:
+            if is_last_try:
+                raise ToolError(hints.giving_up(str(error))) from error
+            raise
+        after = await in_thread(lambda: afterword.Afterword(chosen, sql, parameters))
+        is_blank = len(result.rows) < 2 and not any(all(row) for row in result.rows)
+        misses = await after.misses(clock.remaining(), show_values=self._samples, is_blank=is_blank)
+        return dataclasses.replace(result, text="\n".join([result.text, *after.caveats(), *misses]))
 
     async def read_whole(self, step: Step) -> "pa.Table":
         def read(columns: list[str], rows: Iterable[Sequence[Any]]) -> "pa.Table":
@@ -141,11 +171,13 @@ class Database(Tool):
             return arrow.from_rows(columns, rows)
 
         given = step.arguments
-        return await self._query(
-            read, given["sql"], given.get("parameters") or (), given.get("source") or ""
-        )
+        sql, parameters = guard.unwrap(given["sql"]), given.get("parameters") or ()
+        _, table = await self._query(read, sql, parameters, given.get("source") or "")
+        return table
 
-    async def _query(self, read: Reader[T], sql: str, parameters: Sequence[Any], source: str) -> T:
+    async def _query(
+        self, read: Reader[T], sql: str, parameters: Sequence[Any], source: str
+    ) -> tuple[Source, T]:
         stop = Stop(self._seconds)
         try:
             async with asyncio.timeout(self._seconds):
@@ -160,9 +192,8 @@ class Database(Tool):
 
     def _answer(
         self, reader: Reader[T], sql: str, parameters: Sequence[Any], name: str, stop: Stop
-    ) -> T:
-        sql = guard.unwrap(sql)
-        source = self._named(name) if name else self._inferred(sql)
+    ) -> tuple[Source, T]:
+        source = choose(self._sources, name, sql)
         read: set[str] = set()
         try:
             try:
@@ -170,41 +201,27 @@ class Database(Tool):
             except Unreadable:
                 source.engine.compile(sql, parameters, stop)  # its own error says more
                 raise
-            return source.engine.query(sql, parameters, stop, reader)
+            return source, source.engine.query(sql, parameters, stop, reader)
         except UnknownName as error:
             advice = hints.advice(error, sql, read, source.tables(), source.dialect)
             raise ToolError(f"{error} {advice}") from error
+        except ToolError as error:
+            if not read or "enum" not in str(error):
+                raise
+            # Where other columns give no rows for a value that they lack, an enum gives an error.
+            after = afterword.Afterword(source, sql, parameters)
+            misses = after.find_misses(stop, show_values=self._samples, is_blank=False)
+            raise ToolError("\n".join([str(error), *misses])) from error
 
-    def _named(self, name: str) -> Source:
-        for source in self._sources:
-            if source.name.lower() == name.lower():
-                return source
-        raise ToolError(f"No such source: {name[:100]!r}. {self._ask_for_source()}")
 
-    def _inferred(self, sql: str) -> Source:
-        """The one source that has the query's tables. A guided model writes only the SQL."""
-        first = self._sources[0]
-        if len(self._sources) == 1:
-            return first
-        try:
-            read = guard.check(sql, first.dialect, None)
-        except (UnknownName, Unreadable):
-            read = set()
-        if not read:
-            return first
-        keys = {source: source.table_keys() for source in self._sources}
-        if missing := read.difference(*keys.values()):
-            error = UnknownTable(min(missing))
-            tables = [table for source in self._sources for table in source.tables()]
-            raise ToolError(f"{error} {hints.advice(error, sql, read, tables, first.dialect)}")
-        holders = [source for source in self._sources if read <= keys[source]]
-        if len(holders) == 1:
-            return holders[0]
-        problem = "Several sources have" if holders else "No one source has"
-        raise ToolError(f"{problem} these tables. {self._ask_for_source()}")
-
-    def _ask_for_source(self) -> str:
-        return f"Set `source` to one of: {', '.join(source.name for source in self._sources)}."
+def _describe(source: Source) -> SourceInfo:
+    tables = source.tables()
+    return SourceInfo(
+        source.name,
+        source.dialect.title,
+        tuple(table.full_name for table in tables),
+        source.engine.read_only_account(tables),
+    )
 
 
 def _open(
@@ -231,5 +248,6 @@ def _require_tables(sources: Sequence[Source], names: Sequence[str]) -> None:
     if names:
         raise SetupError(
             f"`tables` names {', '.join(map(repr, names))}, but there is no such table or "
-            "working view. Check the spelling."
+            "working view. Check the spelling. Only a table outside the default schema is "
+            "written schema.name."
         )

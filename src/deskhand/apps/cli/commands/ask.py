@@ -26,6 +26,7 @@ def ask(
     """
     from deskhand.apps.assembly import build_agent
     from deskhand.apps.cli.answering import announce, answer
+    from deskhand.apps.cli.display.loading import loading
     from deskhand.apps.cli.display.terminal import Terminal
     from deskhand.apps.saving import Saver
 
@@ -34,6 +35,8 @@ def ask(
         raise SetupError('The question is empty. Try: deskhand ask "What is 15% of 80?"')
     settings, terminal = common.settings(tool_flags, run_flags), Terminal()
     choice = model_flags.choose(settings)
-    with build_agent(settings, choice.model) as agent:
+    with loading(terminal) as listen:
+        agent = build_agent(settings, choice.model, listen)
+    with agent:
         announce(choice, terminal)
         return answer(question, agent, terminal, Saver(output.out_dir), as_json=common.json)

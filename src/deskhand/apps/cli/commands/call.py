@@ -33,14 +33,16 @@ def call(
     """
     from deskhand.apps.assembly import build_tools, find_tool
     from deskhand.apps.cli.display.files import FileLines
+    from deskhand.apps.cli.display.loading import loading
     from deskhand.apps.cli.display.terminal import Terminal
     from deskhand.apps.saving import Saver
     from deskhand.core.context import RunContext
     from deskhand.core.threads import run_sync
 
-    text, settings = text_or_stdin(arguments), common.settings(tool_flags)
+    text, settings, terminal = text_or_stdin(arguments), common.settings(tool_flags), Terminal()
     with ExitStack() as cleanup:
-        offered = build_tools(settings)
+        with loading(terminal) as listen:
+            offered = build_tools(settings, listen)
         for each in offered:
             cleanup.callback(each.close)
         tool = find_tool(name, offered, settings)
@@ -50,7 +52,7 @@ def call(
             timeout=settings.tool_timeout,
             max_chars=settings.max_result_chars,
         )
-        result, saver, terminal = run_sync(calling), Saver(output.out_dir), Terminal()
+        result, saver = run_sync(calling), Saver(output.out_dir)
         _show(
             saver.with_saved_files(result), terminal, settings.max_result_chars, as_json=common.json
         )

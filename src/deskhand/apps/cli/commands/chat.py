@@ -23,6 +23,7 @@ def chat(
     """
     from deskhand.apps.assembly import build_agent
     from deskhand.apps.cli.answering import announce, answer
+    from deskhand.apps.cli.display.loading import loading
     from deskhand.apps.cli.display.terminal import Terminal
     from deskhand.apps.saving import Saver
     from deskhand.core.conversation import Conversation
@@ -33,7 +34,9 @@ def chat(
     if is_typed := sys.stdin.isatty():
         from deskhand.apps.cli.prompt import typed_lines
 
-    with build_agent(settings, choice.model) as agent:
+    with loading(terminal) as listen:
+        agent = build_agent(settings, choice.model, listen)
+    with agent:
         announce(choice, terminal)
         for line in filter(None, typed_lines(terminal) if is_typed else stdin_lines()):
             if line.lower() in _FAREWELLS:

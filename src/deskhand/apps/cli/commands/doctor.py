@@ -10,6 +10,7 @@ from deskhand.core.errors import SetupError
 
 if TYPE_CHECKING:
     from deskhand.apps.checkup.findings import Finding
+    from deskhand.apps.cli.display.terminal import Terminal
     from deskhand.core.settings import Settings
 
 
@@ -20,7 +21,7 @@ def doctor(tool_flags: ToolFlags, model_flags: ModelFlags, common: CommonFlags) 
     from deskhand.core import jsontext
 
     terminal, findings = Terminal(), []
-    for finding in _findings(tool_flags, model_flags, common):
+    for finding in _findings(tool_flags, model_flags, common, terminal):
         findings.append(finding)
         if common.debug and finding.error:
             exits.show_traceback(finding.error)
@@ -35,11 +36,12 @@ def doctor(tool_flags: ToolFlags, model_flags: ModelFlags, common: CommonFlags) 
 
 
 def _findings(
-    tool_flags: ToolFlags, model_flags: ModelFlags, common: CommonFlags
+    tool_flags: ToolFlags, model_flags: ModelFlags, common: CommonFlags, terminal: "Terminal"
 ) -> Iterator["Finding"]:
     from deskhand.apps.checkup.findings import Finding, guarded
     from deskhand.apps.checkup.installation import check_dotenv, check_versions
     from deskhand.apps.checkup.tools import check_tools
+    from deskhand.apps.cli.display.loading import loading
     from deskhand.core.settings import Settings, default_config_path
 
     yield from guarded("libraries", check_versions())
@@ -53,7 +55,9 @@ def _findings(
         settings = Settings(**{k: v for k, v in tool_flags.overrides().items() if v is not None})
     yield from guarded(".env", check_dotenv())
     yield from guarded("model", _check_model(model_flags, settings))
-    yield from guarded("tools", check_tools(settings))
+    with loading(terminal) as listen:  # nothing else may print while it draws
+        findings = list(guarded("tools", check_tools(settings, listen)))
+    yield from findings
 
 
 def _check_model(model_flags: ModelFlags, settings: "Settings") -> Iterator["Finding"]:

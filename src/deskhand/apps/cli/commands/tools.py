@@ -10,13 +10,16 @@ def tools(tool_flags: ToolFlags, common: CommonFlags) -> int:
 
     from deskhand.apps import assembly
     from deskhand.apps.cli.display.listings import tool_entry
+    from deskhand.apps.cli.display.loading import loading
     from deskhand.apps.cli.display.terminal import Terminal
     from deskhand.apps.descriptions import description_problems
     from deskhand.core import jsontext
 
     settings, terminal = common.settings(tool_flags), Terminal()
+    with loading(terminal) as listen:
+        offered = assembly.build_tools(settings, listen)
     entries = []
-    for tool in assembly.build_tools(settings):
+    for tool in offered:
         entries.append({**tool.schema["function"], "problems": description_problems(tool)})
         tool.close()
     if common.json:

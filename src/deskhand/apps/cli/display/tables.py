@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from deskhand.apps.cli.display.terminal import clipped, plain
+from deskhand.core.cells import spelt
 from deskhand.core.errors import ToolError
 from deskhand.core.preview import preview
 from deskhand.core.results import ToolResult
@@ -107,9 +108,7 @@ def _cell(value: Any, limit: int) -> Text:
         return Text("NULL", "dim italic")
     if isinstance(value, bytes):
         return Text(f"<{len(value):,} bytes>", "dim italic")
-    if isinstance(value, float):
-        return Text(f"{value:.15g}")
-    text = str(value)
+    text = spelt(value)
     # Quoted, so that these differ from a missing value where there are no styles.
     if text.strip().upper() in ("", "NULL"):
         text = f'"{text}"'
