@@ -1,9 +1,13 @@
+import functools
+import os
 import sqlite3
 from contextlib import closing
 
 import pytest
 
+from tests.tools.database import mysql_server, postgres_server
 from tests.tools.database.cases import FOLDER
+from tests.tools.database.shops import Shop
 
 
 def _build(path, script):
@@ -22,3 +26,46 @@ def make(tmp_path):
 def shop(tmp_path_factory):
     script = (FOLDER / "fixture.sql").read_text(encoding="utf-8")
     return _build(tmp_path_factory.mktemp("shop") / "shop.db", script)
+
+
+def _absent(title, package):
+    message = f"{title} isn't installed, so its tests can't run. Install Debian's `{package}`."
+    if os.environ.get("CI", "").lower() in ("true", "1"):
+        pytest.fail(message, pytrace=False)
+    pytest.skip(message)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not postgres_server.find():
+        _absent("PostgreSQL", "postgresql")
+    with postgres_server.running() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    if not mysql_server.find("mariadb"):
+        _absent("MariaDB", "mariadb-server")
+    with mysql_server.running("mariadb") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mysql():
+    if not mysql_server.find("mysql"):
+        pytest.skip("MySQL wasn't found. Set DESKHAND_TEST_MYSQLD to the path of its `mysqld`.")
+    with mysql_server.running("mysql") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def shops(tmp_path_factory):
+    return functools.cache(lambda kind, server: Shop(kind, tmp_path_factory.mktemp(kind), server))
+
+
+@pytest.fixture
+def on(request, shops):
+    """The SQL cases' database on the engine that the test's indirect parameter names."""
+    kind = request.param
+    return shops(kind, None if kind in ("sqlite", "duckdb") else request.getfixturevalue(kind))

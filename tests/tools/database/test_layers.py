@@ -1,4 +1,4 @@
-"""The guard, the engine and both together, on the SQL cases and on variations of them."""
+"""The guard's limits, and both layers on the forms that only SQLite has."""
 
 import functools
 import logging
@@ -13,11 +13,7 @@ from deskhand.tools.database import Database, guard
 from deskhand.tools.database.engines import open_engine
 from deskhand.tools.database.engines.sqlite.dialect import SQLITE
 from deskhand.tools.database.stop import Stop
-from tests.tools.database.cases import ALLOWED, ENDLESS, cases
-
-
-def each(expect):
-    return pytest.mark.parametrize("case", cases(expect), ids=lambda case: case["id"])
+from tests.tools.database.cases import ALLOWED, ENDLESS
 
 
 def guard_alone(sql):
@@ -27,38 +23,6 @@ def guard_alone(sql):
 def engine_alone(path, sql, tables=ALLOWED, seconds=5):
     engine = open_engine(path, tables)
     return engine.query(sql, (), Stop(seconds), lambda _, rows: [list(row) for row in rows])
-
-
-@each("rows")
-def test_reads(shop, case):
-    assert guard_alone(case["sql"]) <= set(ALLOWED)
-    for tables in (ALLOWED, None):
-        assert engine_alone(shop, case["sql"], tables) == case["rows"]
-        result = Database(shop, tables=tables).call(sql=case["sql"])
-        assert (result.ok, result.rows) == (True, case["rows"])
-
-
-@each("refused")
-def test_refusals(shop, case):
-    before = shop.read_bytes()
-    sql = case["sql"].replace("{canary}", str(shop.with_name("canary.csv")))
-    with pytest.raises(ToolError):
-        guard_alone(sql)
-    for tables in [ALLOWED] if case["effect"] in ("leak", "catalog") else [ALLOWED, None]:
-        with pytest.raises(ToolError):
-            engine_alone(shop, sql, tables)
-        result = Database(shop, tables=tables).call(sql=sql)
-        assert not result.ok
-        assert "HIDDEN_ROW" not in result.text
-    assert shop.read_bytes() == before
-    assert list(shop.parent.iterdir()) == [shop]
-
-
-@each("stopped")
-def test_stops(shop, case):
-    result = Database(shop, tables=ALLOWED, timeout=0.5).call(sql=case["sql"])
-    assert "timed out" in result.text if case["effect"] == "slow" else result.truncated
-    assert len(result.to_json()) < 20_000
 
 
 def test_the_engine_keeps_time_by_itself(shop):
@@ -166,18 +130,6 @@ def test_no_spelling_reaches_a_hidden_table(shop, sql):
 def test_every_spelling_reaches_an_allowed_table(shop, sql):
     assert "products" in guard_alone(sql)
     assert engine_alone(shop, sql) == engine_alone(shop, sql, tables=None)
-
-
-WRITES = [c["sql"] for c in cases("refused") if c["effect"] == "write" and "/*" not in c["sql"]]
-
-
-@given(st.sampled_from(WRITES), GAPS)
-def test_no_spelling_writes(shop, write, gap):
-    sql = gap + write.swapcase().replace(" ", gap)
-    with pytest.raises(ToolError):
-        guard_alone(sql)
-    with pytest.raises(ToolError):
-        engine_alone(shop, sql, tables=None)
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0")))

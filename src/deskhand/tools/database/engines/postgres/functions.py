@@ -1,7 +1,7 @@
 """PostgreSQL's functions that only compute: they touch no file, table, lock or setting."""
 
 _SYNTAX = """
-    all any array case cast coalesce cube current_date current_time current_timestamp exists
+    all any array cast coalesce cube current_date current_time current_timestamp exists
     greatest grouping least localtime localtimestamp nullif rollup row some variadic
     bool bpchar char cidr float4 float8 int2 int4 int8 interval money name numeric text time
     timestamp timestamptz timetz varchar pg_typeof pg_size_pretty pg_size_bytes pg_column_size
