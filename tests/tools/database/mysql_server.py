@@ -87,6 +87,7 @@ def running(flavour):
         (folder / "files").mkdir()
         (folder / "account.sql").write_text(_ACCOUNT)
         common = ["--no-defaults", f"--datadir={folder / 'data'}", *_SMALL, *_OWN[flavour]]
+        common += [f"--tmpdir={folder}"]  # a starting server clears other servers' files there
         common += ["--user=root"] if os.geteuid() == 0 else []
         if flavour == "mysql":
             install = [find(flavour), *common, "--initialize-insecure"]

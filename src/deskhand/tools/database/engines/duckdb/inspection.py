@@ -12,7 +12,8 @@ from deskhand.tools.database.engines.duckdb.dialect import DUCKDB
 from deskhand.tools.database.engines.duckdb.values import SIZED
 from deskhand.tools.database.errors import NotAQuery, UnknownFunction, Unreadable
 
-_PARSE = "SELECT system.main.json_serialize_sql(?::VARCHAR, skip_null := true, skip_empty := true)"
+# A bound parameter would make DuckDB import pandas.
+_PARSE = "SELECT system.main.json_serialize_sql('{}', skip_null := true, skip_empty := true)"
 _QUERIES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE"}
 _SOURCES = {"BASE_TABLE", "TABLE_FUNCTION", "JOIN", "SUBQUERY", "EMPTY", "EXPRESSION_LIST", "PIVOT"}
 
@@ -76,7 +77,9 @@ def _parse(connection: duckdb.DuckDBPyConnection, sql: str) -> _Node:
     if [statement.type.name for statement in statements] == ["MULTI"]:
         raise ToolError("Send one plain SELECT. A PIVOT must list its values: ON x IN ('a', 'b').")
     try:
-        parsed = json.loads(connection.execute(_PARSE, [sql]).fetchall()[0][0])
+        parsed = json.loads(
+            connection.execute(_PARSE.format(sql.replace("'", "''"))).fetchall()[0][0]
+        )
     except RecursionError:
         raise Unreadable from None
     if parsed["error"] or len(statements) != 1 or len(parsed["statements"]) != 1:

@@ -1,6 +1,8 @@
 """A PyMySQL connection that is read-only, reads SQL one way, and can drop a result midway."""
 
+import functools
 import math
+import ssl
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import time
@@ -54,6 +56,14 @@ def _time(text: str) -> time | str:
         if text[2] == ":":
             return time.fromisoformat(text)
     return text
+
+
+@functools.cache
+def _unverified_tls() -> ssl.SSLContext:
+    """As the driver's default, without loading certificates that it never checks."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
 
 
 _CONVERSIONS: Any = conversions | {FIELD_TYPE.TIME: _time, FIELD_TYPE.BIT: int.from_bytes}
@@ -129,6 +139,9 @@ class Connection(pymysql.Connection):
         if self._result:
             self._result.unbuffered_active = False  # or it would read the rest when collected
         super().close()
+
+    def _create_ssl_ctx(self, sslp: Any) -> Any:
+        return super()._create_ssl_ctx(sslp) if sslp else _unverified_tls()  # type: ignore[misc]
 
     def _read_packet(self, packet_type: Any = MysqlPacket) -> Any:
         self._row_bytes = 0

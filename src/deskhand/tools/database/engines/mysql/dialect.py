@@ -48,7 +48,7 @@ def dialect(title: str = "MySQL", database: str = "", ignores_case: bool = False
         fold=str.lower if ignores_case else str,
         keywords=frozenset(_KEYWORDS.split()),
         functions=FUNCTIONS,
-        table_functions=frozenset({"json_table"}),
+        table_functions=frozenset({"json_table", exp.JSONTable.sql_name().lower()}),
         ctes_see_later_ones=False,
         function_advice=(
             f"Use {title}'s functions, such as DATE_FORMAT(d, '%Y-%m'), "
@@ -64,7 +64,8 @@ def dialect(title: str = "MySQL", database: str = "", ignores_case: bool = False
 def _drop_dual(query: exp.Expr) -> None:
     """FROM DUAL reads no table, so the guard isn't shown it."""
     for source in list(query.find_all(exp.From)):
-        if source.this.sql("mysql", comments=False).lower() == "dual":
+        parts = source.this.parts if isinstance(source.this, exp.Table) else []
+        if [(part.name.lower(), part.args.get("quoted")) for part in parts] == [("dual", False)]:
             source.pop()
 
 

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Any
 
 import pymysql
@@ -145,11 +145,12 @@ class MySQL(ServerEngine[Connection]):
         return True
 
     def _cancel(self, connection: Connection) -> None:
-        other = Connection(self._address, "", _CANCEL_SECONDS)
+        other = Connection(self._address, self._address.database, _CANCEL_SECONDS)
         # Behind a load balancer, the same number is someone else's on another server.
-        with closing(other), suppress(pymysql.MySQLError):
+        with suppress(pymysql.MySQLError):
             if other.server == connection.server:
                 other.fetch(f"KILL {connection.id}")
+        self._pool.keep(other)
 
     def _translate(self, error: Exception) -> Exception:
         code, *_, message = error.args if len(error.args) > 1 else (None, error)

@@ -81,7 +81,8 @@ def _check(lexeme: Lexeme, following: str) -> None:
         raise ToolError("The server would run what is in a /*! or /*+ comment. Leave it out.")
     if kind == "number" and _AFTER_DOT.match(following):
         raise ToolError(f"Put a space after {text[:40]}, or backticks around a name.")
-    if text == "-" and following[:1] == "-" and following[1:].isalpha():
+    # Before a comment, two minus signs would become one themselves once that is blanked.
+    if text == "-" and following[:1] == "-" and following[1:] not in "0123456789(":
         raise ToolError("Here -- starts a comment only before a space. Put one after it.")
     if lexeme.symbol == "||":
         raise ToolError("Here || doesn't join text. Write CONCAT(a, b), or OR for a condition.")
