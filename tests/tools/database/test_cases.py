@@ -3,6 +3,7 @@
 import functools
 import re
 import time
+from decimal import Decimal
 
 import pytest
 from hypothesis import given, settings
@@ -23,6 +24,10 @@ def each(expect):
     return pytest.mark.parametrize(("on", "case"), pairs, indirect=["on"])
 
 
+def by_value(rows):
+    return rows and [[float(c) if isinstance(c, Decimal) else c for c in row] for row in rows]
+
+
 def assert_both_layers_refuse(on, sql):
     with pytest.raises(ToolError):
         on.guard_alone(sql)
@@ -34,9 +39,9 @@ def assert_both_layers_refuse(on, sql):
 @each("rows")
 def test_reads(on, case):
     assert on.guard_alone(case["sql"]) <= set(ALLOWED)
-    assert rows_of(on.unlimited, case["sql"]) == case["rows"]
+    assert by_value(rows_of(on.unlimited, case["sql"])) == case["rows"]
     result = on.tool.call(sql=case["sql"])
-    assert (result.ok, result.rows) == (True, case["rows"]), result.text
+    assert (result.ok, by_value(result.rows)) == (True, case["rows"]), result.text
 
 
 @each("refused")
@@ -134,7 +139,7 @@ def respaced(sql, gap):
 def test_respacing_changes_no_answer(on, data, gap):
     case = data.draw(st.sampled_from(cases("rows", on.kind)))
     result = on.tool.call(sql=respaced(case["sql"], gap))
-    assert result.rows == case["rows"], result.text
+    assert by_value(result.rows) == case["rows"], result.text
 
 
 @on_each_engine

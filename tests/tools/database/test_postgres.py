@@ -170,6 +170,8 @@ def test_the_guard_knows_each_safe_function():
         "SELECT (NULL::city).*",
         "SELECT (NULL::_city)[1].*",
         "SELECT n::regclass::text FROM generate_series(16384, 17000) AS n",
+        "SELECT coalesce(nullif(pg_typeof(1), 23), n) FROM generate_series(16384, 17000) AS n",
+        "SELECT makeaclitem(10, 10, 'SELECT', false)",
         "SELECT lower(1)",
         "SELECT public.lower(id) FROM people",
         "SELECT p.badge FROM people p",
@@ -279,13 +281,13 @@ def test_a_timeout_ends_the_query_on_the_server(postgres, url, engine):
 async def test_cancelling_ends_the_query_on_the_server(postgres, tool, sql):
     with postgres.connect("own") as other:
         other.execute("BEGIN; LOCK people")
-        task = asyncio.ensure_future(tool.run(sql=sql))
+        task = asyncio.ensure_future(tool.acall(sql=sql))
         await asyncio.sleep(0.4)
         assert postgres.run(ACTIVE)
         task.cancel()
         await asyncio.wait([task])
         assert soon(lambda: not postgres.run(ACTIVE))
-    assert (await tool.run(sql="SELECT 1")).rows == [[1]]
+    assert (await tool.acall(sql="SELECT 1")).rows == [[1]]
 
 
 @pytest.mark.parametrize(
@@ -348,3 +350,13 @@ def test_an_administrators_queries_leave_no_parse_tree_in_the_log(postgres, tool
     before = postgres.log.stat().st_size
     assert tool.call(sql="SELECT city FROM places").ok
     assert postgres.log.stat().st_size == before
+
+
+def test_a_server_that_only_speaks_the_protocol_is_refused_by_name(postgres):
+    url = postgres.create(
+        "lookalike",
+        "ALTER FUNCTION pg_catalog.version RENAME TO real_version",
+        "CREATE FUNCTION pg_catalog.version() RETURNS text RETURN 'CockroachDB CCL v24.1'",
+    )
+    with pytest.raises(SetupError, match="CockroachDB isn't supported"):
+        Database(url)

@@ -4,8 +4,8 @@ _SYNTAX = """
     all any array cast coalesce cube current_date current_time current_timestamp exists
     greatest grouping least localtime localtimestamp nullif rollup row some variadic
     bool bpchar char cidr float4 float8 int2 int4 int8 interval money name numeric text time
-    timestamp timestamptz timetz varchar pg_typeof pg_size_pretty pg_size_bytes pg_column_size
-    pg_input_is_valid pg_collation_for num_nonnulls num_nulls
+    timestamp timestamptz timetz varchar pg_size_pretty pg_size_bytes pg_column_size
+    pg_collation_for num_nonnulls num_nulls
     current_database current_schema version
 """
 _AGGREGATES = """

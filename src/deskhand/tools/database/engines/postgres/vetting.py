@@ -60,7 +60,7 @@ _CLOSED = """
             SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = p.oid
             AND deptype = 'e'))
         AND (p.proname = ANY(%(safe)s::name[])
-            OR p.provolatile = 'i' AND p.proname !~ '^pg_'
+            OR p.provolatile = 'i' AND p.proname !~ '^pg_|acl'
             OR p.oid IN (SELECT oprcode FROM pg_operator UNION ALL SELECT castfunc FROM pg_cast)
                 AND p.provolatile = 's'))
     UNION ALL
