@@ -1,0 +1,89 @@
+"""CSV and its kin."""
+
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from deskhand.core.errors import SetupError
+from deskhand.tools.database.engines.files.readers.sheet import (
+    MAX_LINE_CHARS,
+    Sheet,
+    lines,
+    not_text,
+)
+
+# In order of preference: commas also turn up inside numbers and sentences.
+_DELIMITERS = "\t;,|"
+#: Stands for the delimiter of a file with one column.
+_NONE = "\x1f"
+_DECLARED = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+_NUMBER = re.compile(r"\D{0,4}(\d{1,3}(,\d{3})+(\.\d+)?|[\d.]+(,\d+)?)\W{0,4}")
+_BINARY = re.compile(r"[\x00-\x08\x0e-\x1a]")
+
+
+def read(path: Path, advance: Callable[[float], None]) -> list[Sheet]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARS))
+    start = [line[:50_000] for line in itertools.islice(filter(str.strip, lines(path)), 200)]
+    text = "".join(start)
+    if len(_BINARY.findall(text.replace("\0", "") or text)) * 20 > len(text):
+        raise not_text(path)
+    declared = _DECLARED.fullmatch(start[0]) if start else None
+    delimiter = declared[1] if declared else _delimiter(start)
+    return [Sheet("", _rows(path, delimiter, bool(declared), advance), delimiter=delimiter)]
+
+
+def _delimiter(start: list[str]) -> str:
+    """csv.Sniffer is misled by titles and by decimal commas."""
+    widths = {d: [len(row) for row in _parse(start, d)] for d in _DELIMITERS}
+    best = max(_DELIMITERS, key=lambda d: _evenness(widths[d]))
+    table = list(itertools.dropwhile(lambda width: width == 1, widths[best]))
+    if not table:
+        return _NONE
+    if widths[best][0] == 1:  # a title, or the header of the only column
+        numbers = all(_NUMBER.fullmatch(line.strip()) for line in start[1:])
+        if (numbers and best == ",") or len(table) == 1 or table.count(1) * 2 >= len(table):
+            return _NONE
+    return best
+
+
+def _evenness(widths: list[int]) -> int:
+    split = Counter(width for width in widths if width > 1)
+    return split.total() + max(split.values(), default=0)
+
+
+def _parse(text: Any, delimiter: str, strict: bool = False) -> Any:
+    return csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _rows(
+    path: Path, delimiter: str, declared: bool, advance: Callable[[float], None]
+) -> Iterator[list[Any]]:
+    taken: list[str] = []
+
+    def remembered() -> Iterator[str]:
+        for line in lines(path, advance):
+            taken.append(line)
+            yield line
+
+    # Strict, or one stray quote would swallow the rows after it.
+    reader = _parse(remembered(), delimiter, strict=True)
+    if declared:
+        next(reader)
+        yield []
+    while True:
+        taken.clear()
+        try:
+            yield next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            if len(taken) > 1 or "end of data" in str(error):
+                raise SetupError(
+                    f'{path} is cut short or corrupt: a quote (") on line '
+                    f"{reader.line_num - len(taken) + 1:,} isn't closed. Close or remove it."
+                ) from error
+            yield next(_parse(taken, delimiter))  # text follows a closing quote

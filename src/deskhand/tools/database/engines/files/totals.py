@@ -1,0 +1,207 @@
+"""Finds the rows that aren't data: totals, subtotals and notes at the foot.
+
+A label alone proves little, since a company may be called Total. So a row is judged by its label,
+by whether it leaves the other labels empty, and by whether its numbers are the sums above it.
+"""
+
+import re
+from dataclasses import dataclass, field
+
+from duckdb import DuckDBPyConnection
+
+from deskhand.tools.database.engines.files import dates, numbers, words
+from deskhand.tools.database.engines.files.layout import Row, at
+from deskhand.tools.database.engines.files.profile import Typed
+from deskhand.tools.database.engines.files.shapes import STORED, literal
+from deskhand.tools.database.engines.files.staging import STAGED, Staged
+
+_SURE = r"grand total|sub-? ?totals?|gesamtsumme|zwischensumme|sous-total|[合总總小共]\s*[计計]"
+_LIKELY = r"totals?|totale|totaal|sum|summe|gesamt|insgesamt|overall|汇总|总和|总额"
+_STATISTIC = r"average|avg|mean|median|平均值?"
+_EXACT = re.compile(rf"\W*(?:(?P<sure>{_SURE})|{_LIKELY}|{_STATISTIC})\W*(?:\(.*\))?", re.I)
+# Also read by RE2.
+_LOOSE = (
+    rf"(?i)^[*=\- ]*(?:{_SURE}|{_LIKELY}|{_STATISTIC})(?:$|[ :：(（*.])"
+    r"|(?: total| subtotal|[合总小]计|汇总)[:：]?$"
+)
+_NOTE = re.compile(
+    r"[*#※]|```|(notes?|sources?|generated|exported|printed|prepared|quelle)\b[: ]|end of\b"
+    r"|\(?\d+ rows?\b|(注|备注|说明|(数据)?来源|制表人?|审核人?|导出时间)\s*[:：]",
+    re.IGNORECASE,
+)
+_LABEL_COLUMNS = 4
+#: With more labelled rows than this, the label is a value in the data.
+_MAX_SUSPECTS = 20_000
+
+
+@dataclass(slots=True)
+class Suspects:
+    """`labelling` is the columns that nearly every row fills with something other than amounts."""
+
+    labelling: list[int]
+    rows: dict[int, list[str]] = field(default_factory=dict)
+    notes: list[int] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
+
+
+def suspects(db: DuckDBPyConnection, staged: Staged, places: list[int]) -> Suspects:
+    found = Suspects([place for place in places if _is_labelling(staged.sample[:200], place)])
+    if staged.count < 2:
+        return found
+    if len(places) > 1:
+        tests = (f"regexp_matches(c{p}, {literal(_LOOSE)})" for p in places[:_LABEL_COLUMNS])
+        query = f"FROM {STAGED} WHERE {' OR '.join(tests)} ORDER BY n DESC LIMIT {_MAX_SUSPECTS}"
+        labelled = db.execute(query).fetchall()
+        if len(labelled) == _MAX_SUSPECTS:
+            labelled = labelled[:1]
+            found.caveats.append("Many rows are labelled as totals and were kept: mind sums.")
+        found.rows = {n: [cell or "" for cell in cells] for n, *cells in reversed(labelled)}
+    tail = list(staged.tail)
+    found.notes = _notes(tail, found, places)
+    found.rows = {n: cells for n, cells in found.rows.items() if n not in found.notes}
+    number, last = tail[-1 - len(found.notes)]
+    only_amounts = all(words.is_amount(cell) or words.is_missing(cell) for cell in last)
+    if only_amounts and found.labelling and _is_sparse(last, found.labelling):
+        found.rows[number] = last
+    return found
+
+
+def _is_labelling(sample: list[Row], place: int) -> bool:
+    cells = [at(row, place) for _, row in sample if not _label(row)][:-1]
+    labels = sum(bool(cell) and not words.is_amount(cell) for cell in cells)
+    counter = place == 0 and all(cell.lstrip(STORED).isdigit() for cell in cells)
+    return bool(cells) and (labels >= 0.8 * len(cells) or counter)
+
+
+def _label(row: list[str]) -> str:
+    return next((cell for cell in row if re.search(_LOOSE, cell)), "")
+
+
+def _is_sparse(row: list[str], labelling: list[int]) -> bool:
+    label = _label(row)
+    return all(words.is_missing(at(row, p)) or at(row, p) == label for p in labelling)
+
+
+def _notes(tail: list[Row], found: Suspects, places: list[int]) -> list[int]:
+    """The last rows, if they are remarks. A row with only a name in it is still data."""
+    start = len(tail)
+    while start > 1 and _may_be_note(tail[start - 1][1], places):
+        start -= 1
+    for place in range(start, len(tail)):
+        (before, above), (number, row) = tail[place - 1], tail[place]
+        text = next(filter(None, row))
+        under_total = before in found.rows and _EXACT.fullmatch(_label(above))
+        prose = len(text.split()) > 3 or bool(re.search("[:：。]", text))
+        marked = _NOTE.match(text) and (len(places) > 1 or text == "```")
+        if marked or under_total or (number > before + 1 and prose and len(places) > 1):
+            return [n for n, _ in tail[place:]]
+    return []
+
+
+def _may_be_note(row: list[str], places: list[int]) -> bool:
+    filled = [cell for cell in row if cell]
+    if len(filled) == 1:
+        return not words.is_value(filled[0]) and bool(at(row, places[0]))
+    remarks = all(re.search("[:：]", cell) or dates.parse(cell) for cell in filled)
+    return bool(_NOTE.match(filled[0])) and remarks and len(filled) < len(places)
+
+
+def confirm(
+    db: DuckDBPyConnection, found: Suspects, rows: str, amounts: dict[int, Typed], last: int
+) -> tuple[list[int], list[str]]:
+    """The suspects that are totals, and what to say. `rows` is SQL for all but the suspects."""
+    between = _sums_between(db, list(found.rows), rows, amounts) if found.rows else {}
+    overall, section = _Sums(), _Sums()
+    totals, unequal, kept = [], [], []
+    foot = _foot(found, between, last)
+    for number, row in found.rows.items():
+        for sums in (overall, section):
+            sums.add(*between.get(number, (0, {})))
+        stated = {p: _readings(at(row, p)) for p in amounts if numbers.parse(at(row, p))}
+        share = max(overall.share(stated), section.share(stated))
+        exact = _EXACT.fullmatch(_label(row))
+        if _is_total(row, found.labelling, share, overall.count, number in foot):
+            totals.append(number)
+            unequal += [number] * (not share and not re.search(_STATISTIC, _label(row), re.I))
+            section = _Sums()
+            continue
+        kept += [number] * bool(exact and (share or not re.search(_STATISTIC, exact[0], re.I)))
+        for sums in (overall, section):
+            sums.add(1, {place: readings[0][0] for place, readings in stated.items()})
+    said = [
+        (totals, "Set aside {} as totals, so that nothing counts twice."),
+        (unequal, "The total in {} isn't the sum of the rows above it."),
+        (kept, "Kept {} as data, though labelled like a total: mind sums."),
+        (found.notes, "Set aside {} below the table, as notes."),
+    ]
+    return totals, found.caveats + [text.format(words.rows(ns)) for ns, text in said if ns]
+
+
+def _foot(found: Suspects, between: dict[int, tuple[int, dict[int, float]]], last: int) -> set[int]:
+    """The suspects with no ordinary row below them."""
+    foot: set[int] = set()
+    for number in reversed(found.rows) if last in found.rows else ():
+        foot.add(number)
+        if number in between:
+            break
+    return foot
+
+
+def _is_total(row: list[str], labelling: list[int], share: float, above: int, foot: bool) -> bool:
+    label = _label(row)
+    exact, sparse = _EXACT.fullmatch(label), _is_sparse(row, labelling)
+    leaves_gaps = sparse and any(words.is_missing(at(row, place)) for place in labelling)
+    if not above:
+        return False
+    if not label:
+        return share > 0.5 and above > 1
+    if not exact:
+        return sparse and share >= 0.5 and (above > 1 or leaves_gaps)
+    if exact["sure"]:
+        return sparse or share > 0
+    if sparse:
+        return share > 0 or (leaves_gaps and foot)
+    return foot and share >= 0.5 and above > 1
+
+
+@dataclass(slots=True)
+class _Sums:
+    count: int = 0
+    values: dict[int, float] = field(default_factory=dict)
+
+    def add(self, count: int, values: dict[int, float]) -> None:
+        self.count += count
+        for place, value in values.items():
+            self.values[place] = self.values.get(place, 0) + value
+
+    def share(self, stated: dict[int, list[tuple[float, float]]]) -> float:
+        """The share of a row's numbers that are these sums. Zeros prove nothing."""
+        matches = [
+            any(abs(abs(value) - abs(total)) <= slack for value, slack in readings)
+            for place, readings in stated.items()
+            if (total := self.values.get(place, 0))
+        ]
+        return sum(matches) / max(len(matches), 1)
+
+
+def _readings(cell: str) -> list[tuple[float, float]]:
+    """Each value that the cell may have, and how far rounding may have moved it."""
+    number = numbers.parse(cell)
+    assert number is not None
+    mantissa, exponent = re.split("[eE]", cell) if number.has_exponent else (cell, "0")
+    digits = "".join(filter(str.isdecimal, mantissa)).lstrip("0") or "0"
+    powers = (number.power + int(exponent) - after for _, after in number.digits.values())
+    sign = "-" * number.negative
+    return [(float(f"{sign}{digits}e{p}"), float(f"{1.5 if p < 0 else 0.5}e{p}")) for p in powers]
+
+
+def _sums_between(
+    db: DuckDBPyConnection, marks: list[int], rows: str, amounts: dict[int, Typed]
+) -> dict[int, tuple[int, dict[int, float]]]:
+    """For each suspect, the count and the sums of the rows since the suspect before it."""
+    sums = "".join(f", coalesce(sum({typed.sql}), 0)::DOUBLE" for typed in amounts.values())
+    found = db.execute(
+        f"SELECT mark, count(*){sums} FROM {rows} ASOF JOIN "
+        f"(SELECT unnest('{marks}'::BIGINT[]) AS mark) ON n < mark GROUP BY mark"
+    ).fetchall()
+    return {mark: (count, dict(zip(amounts, rest, strict=True))) for mark, count, *rest in found}
