@@ -1,4 +1,6 @@
+import sqlite3
 import time
+from contextlib import ExitStack, closing
 
 import duckdb
 import pytest
@@ -12,7 +14,8 @@ from tests.tools.database.cases import ENDLESS
 SHOP = [
     "CREATE TABLE clients(id INT, name VARCHAR(30), country VARCHAR(30), email VARCHAR(30), "
     "api_token VARCHAR(30), joined VARCHAR(10))",
-    "INSERT INTO clients VALUES (1, 'John Smith', 'UK', 'jo@example.com', 'swordfish', '2024/03/05'),"
+    "INSERT INTO clients VALUES "
+    "(1, 'John Smith', 'UK', 'jo@example.com', 'swordfish', '2024/03/05'),"
     "(2, 'Mei Lin', 'France', 'mei@example.com', 'marlin', '2024/11/20')",
     "CREATE TABLE sales(client INT, status VARCHAR(20), total INT)",
     "INSERT INTO sales VALUES (1, '已付款', 5), (2, '已取消', 7)",
@@ -21,13 +24,23 @@ COUNT = "SELECT COUNT(*) FROM clients WHERE "
 UK = "Nearest stored values: 'UK'."
 
 
-@pytest.fixture(params=["sqlite", "duckdb"])
-def source(request, make, tmp_path):
-    if request.param == "sqlite":
-        return make(";".join(SHOP))
-    with duckdb.connect(tmp_path / "shop.duckdb") as connection:
-        connection.execute(";".join(SHOP))
-    return tmp_path / "shop.duckdb"
+@pytest.fixture(scope="module", params=["sqlite", "duckdb", "postgres", "mariadb", "mysql"])
+def source(request, tmp_path_factory):
+    driver = {"sqlite": sqlite3, "duckdb": duckdb}.get(request.param)
+    if driver is None:
+        return request.getfixturevalue(request.param).create("hints", *SHOP)
+    path = tmp_path_factory.mktemp("hints") / "shop.db"
+    with closing(driver.connect(path)) as connection:
+        for statement in SHOP:
+            connection.execute(statement)
+        connection.commit()
+    return path
+
+
+@pytest.fixture
+def opened(source):
+    with ExitStack() as cleanup:
+        yield lambda **options: cleanup.enter_context(closing(Database(source, **options)))
 
 
 MISSES = [
@@ -59,7 +72,8 @@ SOUND = [
 ]
 
 
-def check_filters(database):
+def test_filters(opened):
+    database = opened()
     for sql in MISSES:
         result = database.call(sql=sql)
         assert result.ok, result.text
@@ -73,12 +87,32 @@ def check_filters(database):
     assert UK in database.call(sql=sql, parameters=[0, "United Kingdom"]).text
 
 
-def test_filters(source):
-    check_filters(Database(source))
+def test_samples(opened):
+    text = opened().brief("", 1000).text
+    assert "e.g. 'France','UK'" in text
+    assert "YYYY/MM/DD" in text
+    assert not any(private in text for private in ("John", "jo@", "swordfish"))
 
 
-def test_the_wording(source):
-    result = Database(source).call(sql=MISSES[0])
+def test_postgres_enums_and_its_own_operators(postgres):
+    url = postgres.create(
+        "enums",
+        "CREATE TYPE land AS ENUM ('UK', 'France'); CREATE SCHEMA crm",
+        """CREATE TABLE crm."Leads"(country land, "Region" text)""",
+        """INSERT INTO crm."Leads" VALUES ('UK', 'UK')""",
+    )
+    with closing(Database(url)) as database:
+        for test in [
+            "country = 'United Kingdom'",
+            "country::text ILIKE 'united kingdom'",
+            """"Region" = ANY(ARRAY['United Kingdom'])""",
+        ]:
+            assert UK in database.call(sql=f'SELECT count(*) FROM crm."Leads" WHERE {test}').text
+        assert 'Did you mean crm."Leads"?' in database.call(sql="SELECT * FROM leads").text
+
+
+def test_the_wording(opened):
+    result = opened().call(sql=MISSES[0])
     assert result.rows == [[0]]
     assert result.text.splitlines()[2] == (
         "Note: no row was found where clients.country = 'United Kingdom'. "
@@ -87,17 +121,17 @@ def test_the_wording(source):
     )
 
 
-def test_what_is_shown(source):
+def test_what_is_shown(opened):
     def text(sql, **options):
-        return Database(source, **options).call(sql=sql).text
+        return opened(**options).call(sql=sql).text
 
     assert "'已付款'" in text("SELECT SUM(total) FROM sales WHERE status = 'paid'")
     assert "stored as YYYY/MM/DD" in text(COUNT + "joined LIKE '2024-03%'")
     assert "values: 'John Smith'. If" in text(COUNT + "name = 'Jon Smith'")
     assert "No stored value is like it" in text(COUNT + "name = 'Zed'")
-    assert "'jo@example.com'" in text(COUNT + "email = 'JO@example.com'")
+    assert "'jo@example.com'" in text(COUNT + "email = ' JO@example.com'")
     assert "'jo@example.com'" not in text(COUNT + "email = 'joe@example.com'")
-    assert "swordfish" not in text(COUNT + "api_token = 'Swordfish'")
+    assert "swordfish" not in text(COUNT + "api_token = 'sword fish'")
     assert "swordfish" not in text(
         "SELECT * FROM (SELECT api_token k FROM clients) t WHERE k = 's'"
     )
@@ -171,8 +205,8 @@ def test_nearness(wanted, meant):
     assert [value for _, value in near] == ([meant] if meant else [])
 
 
-def test_the_nearest_names(source):
-    query = Database(source).call
+def test_the_nearest_names(opened):
+    query = opened().call
     assert "Did you mean clients?" in query(sql="SELECT * FROM client").text
     assert "Did you mean country (in clients)?" in query(sql="SELECT contry FROM clients").text
 

@@ -37,22 +37,21 @@ def test_urls_home_and_relative_paths(make, tmp_path, monkeypatch):
         ("absent.db", "doesn't exist"),
         ("sqlite:///absent.db", "doesn't exist"),
         (".", "is a folder"),
-        ("notes.txt", "isn't an SQLite database"),
-        ("sales.csv", "csv files aren't supported"),
+        ("notes.md", "isn't an SQLite database"),
         ("sqlite://", "names no file"),
         ("sqlite://ann:hunter2@x.db", "An SQLite URL reads"),
-        ("postgresql+psycopg://ann:hunter2@127.0.0.1/db", "postgresql databases aren't"),
+        ("mssql+pyodbc://ann:hunter2@127.0.0.1/db", "mssql sources aren't"),
         ("mysql:/ann:hunter2@127.0.0.1/db", "doesn't exist"),
         ("host=127.0.0.1 password=hunter2", "doesn't exist"),
     ],
 )
 def test_wrong_sources(tmp_path, monkeypatch, source, cause):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "notes.txt").write_text("Not a database.\n")
+    (tmp_path / "notes.md").write_text("Not a database.\n")
     with pytest.raises(SetupError, match=cause) as raised:
         Database(source)
     assert "hunter2" not in str(raised.value)
-    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.md"]
 
 
 def test_wal_leaves_no_side_files(make, tmp_path):

@@ -37,7 +37,7 @@ class ToolFlags:
         list[str] | None, _flag("--tables", "A,B", "The only tables that may be read.")
     ] = None
     no_samples: Annotated[
-        bool, _flag("--no-samples", None, "Send no sample values with the schema.")
+        bool, _flag("--no-samples", None, "Send no stored values in the schema or hints.")
     ] = False
     date_order: Annotated[
         Literal["dmy", "mdy"] | None,

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from sqlglot import exp
-from sqlglot.errors import SqlglotError
 
 from deskhand.core.escaping import printable
 from deskhand.core.threads import in_thread
@@ -60,7 +59,7 @@ class Afterword:
     def find_misses(self, stop: Stop, *, show_values: bool, is_blank: bool) -> list[str]:
         found: list[filters.TextFilter] = []
         if self._query is not None:
-            with suppress(SqlglotError, RecursionError):  # engines take more than it can follow
+            with suppress(Exception):  # odd SQL trips sqlglot's scopes, and must keep its result
                 found += filters.find(self._query, self._tables, self._source.dialect)
         misses = Misses(self._source.engine, stop, show_values=show_values, is_blank=is_blank)
         return misses.notes(found, _MISSES_CHARS)

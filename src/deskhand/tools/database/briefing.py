@@ -104,7 +104,9 @@ class Briefer:
         for source, tables in listing:
             label = f' (source "{printable(source.name)}")' if len(listing) > 1 else ""
             yield f"{source.dialect.title} database{label}:{'' if tables else ' no tables.'}"
-            remarks = source.sampler.remarks(tables) if sampled else {} if self._samples else None
+            remarks: Remarks | None = {} if self._samples else None
+            if sampled:
+                remarks = source.sampler.remarks(tables)
             yield from (create_statement(table, source.dialect, remarks) for table in tables)
 
     def _listing(self) -> Listing:

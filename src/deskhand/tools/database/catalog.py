@@ -15,6 +15,10 @@ class Column:
     comment: str = ""
     caveat: str = ""
 
+    @property
+    def is_enum(self) -> bool:
+        return self.type.lower().partition("(")[0] == "enum"
+
 
 @dataclass(frozen=True, slots=True)
 class ForeignKey:

@@ -19,7 +19,7 @@ _LONG_TYPE = re.compile(r"\w{1,20}(?=\()")
 def create_statement(
     table: Table, dialect: Dialect, remarks: Remarks | None, only: Collection[Column] | None = None
 ) -> str:
-    """With no `remarks`, caveats are left out as well, since they may quote a value."""
+    """With no `remarks`, enums' labels and caveats are left out as well: they show values."""
 
     def listed(names: Iterable[str]) -> str:
         return f"({', '.join(map(dialect.spell, names))})"
@@ -37,7 +37,8 @@ def create_statement(
     for column in table.columns:
         if only is not None and column not in only:
             continue
-        words = [dialect.spell(column.name), _type(column.type)]
+        is_bare = remarks is None and column.is_enum
+        words = [dialect.spell(column.name), "ENUM" if is_bare else _type(column.type)]
         if table.primary_key == (column.name,):
             words.append("PRIMARY KEY")
         words += [reference(key) for key in table.foreign_keys if key.columns == (column.name,)]

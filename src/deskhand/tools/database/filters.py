@@ -62,7 +62,7 @@ def _filter(
     if not value or not value.strip("%_ ") or not isinstance(column, exp.Column):
         return None
     origins = lineage.origins(column, scope)
-    if not origins or not all(origin.column.may_hold_text for origin in origins):
+    if not origins or not all(c.may_hold_text or c.is_enum for _, c in origins):
         return None
     if isinstance(other, exp.Collate) or subject.find(exp.Collate):
         value, functions = value.lower(), (*functions, "lower")

@@ -8,6 +8,7 @@ from contextlib import closing
 from importlib import import_module
 from pathlib import Path
 
+from deskhand.core import secrets
 from deskhand.core.errors import SetupError
 from deskhand.tools.database.engines import files
 from deskhand.tools.database.engines.base import Engine, EngineFactory
@@ -26,7 +27,9 @@ _MODULES = {
     "mariadb": "mysql",
 }
 _SCHEME = re.compile(r"\s*([a-z][a-z0-9]+)[\w+:.-]*://", re.IGNORECASE)
-_DUCKDB_MARK, _DUCKDB_MARK_AT = b"DUCK", slice(8, 12)
+# A checksum, the mark, and a version whose high bytes are zero, as no text file's are.
+_DUCKDB_HEADER = re.compile(rb".{8}DUCK.{4}\x00{4}", re.DOTALL)
+_PAGE = 512
 
 SUPPORTED = (
     "Give a postgresql:// or mysql:// URL, or the path of an SQLite, DuckDB, CSV, Excel, JSON "
@@ -62,34 +65,37 @@ def open_engine(database: str | os.PathLike[str], tables: Sequence[str] | None) 
 
 
 def is_data_file(location: str) -> bool:
-    return (
-        not _SCHEME.match(location)
-        and getattr(files, "is_data_file", lambda _: False)(location)
-        and not _is_duckdb(location)
-    )
+    return not _SCHEME.match(location) and files.is_data_file(location) and not _kind(location)
 
 
 def _module_for(location: str) -> str:
-    url = _SCHEME.match(location)
-    if url is None:
-        return "duckdb" if _is_duckdb(location) else "sqlite"
-    scheme = url[1].lower()
-    if scheme not in _MODULES:
+    if url := _SCHEME.match(location):
+        if (scheme := url[1].lower()) in _MODULES:
+            return _MODULES[scheme]
+        raise SetupError(f"{scheme} sources aren't supported. {SUPPORTED}")
+    if kind := _kind(location):
+        return kind
+    if os.path.isfile(os.path.expanduser(location)):
         raise SetupError(
-            f"{scheme} sources aren't supported: they can't be held read-only. {SUPPORTED}"
+            f"{secrets.one_line(location)} isn't an SQLite database or another kind of file that "
+            f"Deskhand knows, or it is encrypted or may not be read. {SUPPORTED}"
         )
-    return _MODULES[scheme]
+    return "sqlite"  # which says what is wrong with the path
 
 
-def _is_duckdb(location: str) -> bool:
+def _kind(location: str) -> str:
+    """The engine of a database file, by its header. Empty for anything else."""
     try:
         path = Path(location).expanduser()
-        if not path.is_file() or _is_sqlite(path):
-            return False
+        if not path.is_file():
+            return ""
+        if _is_sqlite(path):
+            # SQLite takes a file of a byte or none for an empty database.
+            return "" if files.is_data_file(path) and path.stat().st_size < _PAGE else "sqlite"
         with path.open("rb") as file:
-            return file.read(_DUCKDB_MARK_AT.stop)[_DUCKDB_MARK_AT] == _DUCKDB_MARK
+            return "duckdb" if _DUCKDB_HEADER.match(file.read(_PAGE)) else ""
     except (OSError, RuntimeError):
-        return False  # the engine that tries it says why
+        return ""
 
 
 def _is_sqlite(path: Path) -> bool:
@@ -99,5 +105,5 @@ def _is_sqlite(path: Path) -> bool:
         with closing(sqlite3.connect(uri, uri=True)) as probe:
             probe.execute("PRAGMA schema_version")
     except sqlite3.Error as error:
-        return error.sqlite_errorcode != sqlite3.SQLITE_NOTADB
+        return error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CANTOPEN)
     return True
