@@ -127,9 +127,11 @@ class MySQL(ServerEngine[Connection]):
         chosen = self._address.database if database is None else database
         try:
             return Connection(self._address, chosen, seconds)
-        except pymysql.MySQLError:
+        except pymysql.MySQLError as error:
             stop.check()
-            raise
+            # The driver's own text is a tuple of a code and a message.
+            message = str(error.args[-1]).removesuffix(" (using password: YES)")
+            raise pymysql.OperationalError(message) from None
         except OSError as error:
             raise Unavailable(f"A certificate or key can't be loaded: {error.strerror}.") from None
 
