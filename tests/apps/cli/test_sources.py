@@ -15,7 +15,7 @@ import sys
 from deskhand.events import Progress
 from deskhand.tools.database import tool
 
-def _open(locations, tables, options, real=tool._open):
+def open_sources(locations, tables, options, real=tool.open_sources):
     options.progress(Progress("Loading big.csv", 5_000_000, 10_000_000, "bytes"))
     sys.stdin.readline()
     return real(locations, tables, options)
@@ -23,7 +23,7 @@ def _open(locations, tables, options, real=tool._open):
 def unused():
     "Stands in for a tool."
 
-tool._open = _open
+tool.open_sources = open_sources
 """
 
 

@@ -107,6 +107,10 @@ def test_long_notes_do_not_push_out_a_small_schema(make):
     assert briefing.extra_tools == ()
 
 
+def test_notes_with_no_punctuation():
+    assert "churn" in Notes("word " * 2000 + "churn").within("churn", 250)
+
+
 def test_a_fenced_example_stays_whole():
     example = "Best sellers?\n```sql\nSELECT a\n\nFROM b\n```"
     notes = Notes("\n\n".join(["Other words. " * 9, example.replace("?\n", "?\n\n")]))

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import textwrap
 from collections.abc import Iterator
 
 from deskhand.core.ranking import Index, best_first
@@ -60,8 +61,11 @@ def _split(paragraph: str) -> Iterator[str]:
         yield paragraph
         return
     for entry in _joined(_LINE.findall(paragraph)):
-        is_whole = len(entry) <= _PASSAGE_CHARS or _QUERY.search(entry[: 4 * _PASSAGE_CHARS])
-        yield from [entry] if is_whole else filter(None, map(str.strip, _SENTENCE_END.split(entry)))
+        if len(entry) <= _PASSAGE_CHARS or _QUERY.search(entry[: 4 * _PASSAGE_CHARS]):
+            yield entry
+            continue
+        for sentence in _SENTENCE_END.split(entry):
+            yield from textwrap.wrap(sentence, _PASSAGE_CHARS)
 
 
 def _joined(pieces: list[str]) -> list[str]:

@@ -5,7 +5,6 @@ import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from deskhand.core.context import RunContext
@@ -19,30 +18,17 @@ from deskhand.core.tool import Tool
 from deskhand.tools.database import afterword, guard, hints
 from deskhand.tools.database.briefing import Briefer
 from deskhand.tools.database.choice import choose
-from deskhand.tools.database.engines import SUPPORTED, Location, open_engines
+from deskhand.tools.database.engines import SUPPORTED, Location
 from deskhand.tools.database.engines.base import Reader, T
 from deskhand.tools.database.engines.files.options import DateOrder, DecimalMark, FileOptions
 from deskhand.tools.database.errors import UnknownName, Unreadable
 from deskhand.tools.database.notes import Notes
+from deskhand.tools.database.opening import SourceInfo, describe, open_sources
 from deskhand.tools.database.source import Source, is_named_in
 from deskhand.tools.database.stop import Stop
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-
-@dataclasses.dataclass(frozen=True, slots=True)
-class SourceInfo:
-    """What an application may tell its user about a source.
-
-    Attributes:
-        read_only_account: On a server, the statements that make an account for these tables.
-    """
-
-    name: str
-    engine: str
-    tables: tuple[str, ...]
-    read_only_account: str = dataclasses.field(default="", repr=False)
 
 
 class Database(Tool):
@@ -102,7 +88,9 @@ class Database(Tool):
         self.timeout = self._seconds = timeout
         self._max_rows = max_rows
         self._samples = samples
-        self._sources = _open(sources, allowed, FileOptions(date_order, decimal_mark, progress))
+        self._sources = open_sources(
+            sources, allowed, FileOptions(date_order, decimal_mark, progress)
+        )
         self._briefer = Briefer(self._sources, Notes(notes or ""), samples)
 
     @functools.cached_property
@@ -119,7 +107,7 @@ class Database(Tool):
 
     def sources(self) -> list[SourceInfo]:
         """Each source's name, engine and allowed tables. This may block."""
-        return [_describe(source) for source in self._sources]
+        return [describe(source) for source in self._sources]
 
     def caveats(self) -> list[str]:
         """What was set aside or left open in reading data files. The user should hear it."""
@@ -212,42 +200,3 @@ class Database(Tool):
             after = afterword.Afterword(source, sql, parameters)
             misses = after.find_misses(stop, show_values=self._samples, is_blank=False)
             raise ToolError("\n".join([str(error), *misses])) from error
-
-
-def _describe(source: Source) -> SourceInfo:
-    tables = source.tables()
-    return SourceInfo(
-        source.name,
-        source.dialect.title,
-        tuple(table.full_name for table in tables),
-        source.engine.read_only_account(tables),
-    )
-
-
-def _open(
-    locations: Sequence[Location], tables: Sequence[str] | None, options: FileOptions
-) -> list[Source]:
-    opened: dict[str, Source] = {}
-    with ExitStack() as on_failure:
-        for engine in open_engines(locations, tables, options):
-            on_failure.callback(engine.close)
-            name, copies = engine.name, 1
-            while name.lower() in opened:
-                copies += 1
-                name = f"{engine.name}_{copies}"
-            opened[name.lower()] = Source(name, engine)
-        _require_tables(list(opened.values()), tables or [])
-        on_failure.pop_all()
-    return list(opened.values())
-
-
-def _require_tables(sources: Sequence[Source], names: Sequence[str]) -> None:
-    for source in sources if names else ():
-        keys = source.table_keys()
-        names = [name for name in names if source.dialect.fold(name) not in keys]
-    if names:
-        raise SetupError(
-            f"`tables` names {', '.join(map(repr, names))}, but there is no such table or "
-            "working view. Check the spelling. Only a table outside the default schema is "
-            "written schema.name."
-        )

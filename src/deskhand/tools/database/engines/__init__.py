@@ -75,7 +75,7 @@ def _module_for(location: str) -> str:
         raise SetupError(f"{scheme} sources aren't supported. {SUPPORTED}")
     if kind := _kind(location):
         return kind
-    if os.path.isfile(os.path.expanduser(location)):
+    if _file_at(location):
         raise SetupError(
             f"{secrets.one_line(location)} isn't an SQLite database or another kind of file that "
             f"Deskhand knows, or it is encrypted or may not be read. {SUPPORTED}"
@@ -85,17 +85,23 @@ def _module_for(location: str) -> str:
 
 def _kind(location: str) -> str:
     """The engine of a database file, by its header. Empty for anything else."""
+    if (path := _file_at(location)) is None:
+        return ""
     try:
-        path = Path(location).expanduser()
-        if not path.is_file():
-            return ""
         if _is_sqlite(path):
             # SQLite takes a file of a byte or none for an empty database.
             return "" if files.is_data_file(path) and path.stat().st_size < _PAGE else "sqlite"
         with path.open("rb") as file:
             return "duckdb" if _DUCKDB_HEADER.match(file.read(_PAGE)) else ""
-    except (OSError, RuntimeError):
+    except OSError:
         return ""
+
+
+def _file_at(location: str) -> Path | None:
+    try:
+        return path if (path := Path(location).expanduser()).is_file() else None
+    except (OSError, RuntimeError):
+        return None
 
 
 def _is_sqlite(path: Path) -> bool:
