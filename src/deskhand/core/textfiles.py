@@ -22,10 +22,14 @@ def read_text(path: Path) -> str:
 
 def open_text(path: Path) -> TextIO:
     """Open a file of any size, with its line ends kept. Reading may raise UnicodeError."""
-    import chardet
+    encoding = None
+    if sample := _sample(path):
+        from chardet import detect
 
-    found = chardet.detect(_sample(path), include_encodings=_ENCODINGS, no_match_encoding="utf-8")
-    return path.open(encoding=found["encoding"] or "utf-8", newline="")
+        encoding = detect(sample, include_encodings=_ENCODINGS, no_match_encoding="utf-8")[
+            "encoding"
+        ]
+    return path.open(encoding=encoding or "utf-8", newline="")
 
 
 def _sample(path: Path) -> bytes:

@@ -168,7 +168,7 @@ def test_cells_can_be_read_as_written(tmp_path):
 
 def test_a_large_file_reports_progress_and_keeps_its_order(load):
     seen = []
-    text = "n,note\n" + "".join(f"{n},{'x' * 1000}\n" for n in range(5000))
+    text = "n,note\n" + "".join(f"{n},{'x' * 4000}\n" for n in range(5000))
     assert load(text, progress=seen.append)["n"] == list(range(5000))
     done = [event.done for event in seen]
     assert len(done) > 4

@@ -35,6 +35,7 @@ def test_gbk_after_a_long_stretch_of_ascii(load):
         ("Sales, by person\n\n" + CLEAN, "row 1 above"),
         ("Report,,\nExported:,2024-01-01,\nBy,Ann\n\n" + CLEAN, "rows 1, 2, 3 above"),
         (CLEAN.replace("amount\n", "amount\n,,EUR\n"), "units"),
+        (CLEAN.replace("Ann", "-,,-\nAnn"), "dashes"),
         (CLEAN.replace("Bob", "name,city,amount\nBob"), "header is repeated"),
         (CLEAN + "Total,,35.50\n", "row 5 as totals"),
         (CLEAN + ",合计,35.50\n制表人：张三\n", "row 6 below"),
@@ -111,3 +112,17 @@ def test_a_lone_first_cell_with_no_header_below_is_taken_for_a_title_and_said(lo
     loaded = load("Ann,,\nBob,Rome,2\nCy,Oslo,3\n")
     assert (loaded.table.comment, len(loaded.rows)) == ("Ann", 2)
     assert "row 1 above" in loaded.caveats
+
+
+@pytest.mark.parametrize(
+    ("saved", "expected"),
+    [
+        ("rating,n\nGood,5\nAverage,5\nPoor,2\n", [5, 5, 2]),
+        ("who,rating,n\nA,Good,5\nB,Poor,2\nC,Average,7\n", [5, 2, 7]),
+        ("task,n\nA,1\nB,2\nSource code review,\n", [1, 2, None]),
+        ("By:,Ann\nDate:,2024-01-01\nname,n\nA,1\nB,2\n", [1, 2]),
+        ("a,b,c,d,e,f,label,n\n" + "1,2,3,4,5,6,x,5\n" * 2 + ",,,,,,Total,10\n", [5, 5]),
+    ],
+)
+def test_words_alone_do_not_decide_what_is_data(load, saved, expected):
+    assert load(saved)["n"] == expected

@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection
 from deskhand.tools.database.engines.files import date_columns, number_columns, words
 from deskhand.tools.database.engines.files.options import FileOptions
 from deskhand.tools.database.engines.files.profile import Profile, Typed, Undecided
-from deskhand.tools.database.engines.files.shapes import Shape, as_written, has_shape
+from deskhand.tools.database.engines.files.shapes import STORED, Shape, as_written, has_shape
 
 #: The share of a column's cells that must fit a type for it to have that type.
 _MOST = 2 / 3
@@ -64,7 +64,7 @@ class Chooser:
 
     def _with_misfits(self, column: Profile, typed: Typed, fitting: list[Shape]) -> Typed:
         caveats = [typed.caveat]
-        if marked := [shape for shape in column.missing if shape.text]:
+        if marked := [shape for shape in column.missing if shape.text != STORED]:
             where = words.rows([shape.first_row for shape in marked], _count(marked))
             caveats.append(f"NULL stands for a mark such as N/A or an error in {where}.")
         odd = ""

@@ -50,7 +50,7 @@ def find(head: list[Row]) -> Layout:
         row, number, body = rows[layout.start], head[layout.start][0], rows[layout.start + 1 :]
         if _is_units(row, body):
             layout.units = row
-            layout.caveats.append(f"Set aside row {number}, which gives units.")
+            layout.caveats.append(f"Set aside row {number}, which gives units or only dashes.")
         elif _is_lower_header(layout.names, row, body):
             layout.header, layout.names = row, _joined(layout.names, row)
             layout.caveats.append(f"Took rows {head[top][0]} to {number} as the header.")
@@ -96,6 +96,8 @@ def _top(head: list[Row]) -> int:
         header_below = _names_values(below, body)
         if _DETAIL.fullmatch(_filled(row)[0]) and counts[place] <= 2 and counts[place] < width:
             continue
+        if _filled(row)[0][-1] in ":：" and counts[place] <= 2 and _header_follows(rows, place):
+            continue
         if apart and header_below and (width <= 2 or counts[place] < counts[place + 1]):
             continue
         if counts[place] * 2 > width:
@@ -110,6 +112,11 @@ def _top(head: list[Row]) -> int:
         elif counts[place] > 2 and labels and not header_below:
             return place  # rows below have more cells than the header
     return len(head) - 1 if counts[-1] > max(counts[:-1], default=0) and len(head) < 30 else 0
+
+
+def _header_follows(rows: list[list[str]], place: int) -> bool:
+    later = range(place + 1, min(place + 10, len(rows)))
+    return any(_names_values(rows[each], rows[each + 1 :]) for each in later)
 
 
 def _value_columns(body: list[list[str]]) -> list[int]:
@@ -167,6 +174,8 @@ def _is_year(text: str) -> bool:
 
 
 def _is_units(row: list[str], body: list[list[str]]) -> bool:
+    if all(re.fullmatch("[-–—]*", cell) for cell in row):
+        return True
     return _names_values(row, body) and all(
         _UNIT.fullmatch(cell.lower()) or numbers.parse(f"1 {cell}") or words.is_missing(cell)
         for cell in row

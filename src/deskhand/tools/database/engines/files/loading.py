@@ -42,14 +42,13 @@ def load_sheet(
     names = dict(zip(places, layout.column_names(found.names, places), strict=True))
 
     def choose(aside: list[int]) -> dict[int, Typed]:
-        profiles = profile(db, staged, names, _without(aside))
+        profiles = profile(db, staged, names, _without(aside), lambda share: advance(share / 2))
         chooser = Chooser(db, _without(aside), profiles, sheet.delimiter, options)
         return dict(zip(places, map(chooser.choose, profiles), strict=True))
 
     # Records have no foot: a program wrote them.
     suspects = totals.suspects(db, staged, places) if sheet.names is None else totals.Suspects([])
     aside = [*suspects.rows, *suspects.notes]
-    advance(0.1)
     typed = choose(aside)
     advance(0.5)
     amounts = {p: t for p, t in typed.items() if t.type.startswith(("BIGINT", "DECIMAL", "DOUBLE"))}

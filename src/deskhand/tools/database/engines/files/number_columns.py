@@ -64,6 +64,8 @@ def _holds_codes(column: Profile) -> bool:
     if whole and long * 2 >= sum(count for _, count in lengths):
         return True
     if words.names_a_code(column.name):
+        if all(re.fullmatch(r"9{15,}\.9|9{1,3}(\D999){5,}", s.text) for s in column.numbers):
+            raise Undecided("These ids were saved as numbers, with separators or decimals.")
         written = not whole and not all(n.is_stored for n in found)
         floats = all(re.fullmatch(r"\d+(\.0)?", cell) for cell in column.sample if cell)
         return bool(long or column.others or (written and not floats))

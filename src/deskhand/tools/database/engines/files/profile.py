@@ -1,5 +1,6 @@
 """What is in each staged column, counted over all of its rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from duckdb import DuckDBPyConnection
@@ -54,7 +55,11 @@ class Typed:
 
 
 def profile(
-    db: DuckDBPyConnection, staged: Staged, columns: dict[int, str], rows: str
+    db: DuckDBPyConnection,
+    staged: Staged,
+    columns: dict[int, str],
+    rows: str,
+    advance: Callable[[float], None],
 ) -> list[Profile]:
     """`rows` is SQL for the rows of data."""
     profiles = [
@@ -64,6 +69,7 @@ def profile(
     wanted = [each for each in profiles if not _is_plainly_text(each.sample)]
     step = _COLUMNS_AT_ONCE if staged.count < 100_000 else 1
     for start in range(0, len(wanted), step):
+        advance(start / len(wanted))
         some = wanted[start : start + step]
         found: list[list[Shape]] = [[] for _ in some]
         cells = ", ".join(each.cell for each in some)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 #: Goes before a number that the file stored as a number, whose point is never in doubt.
+#: Alone, it is an empty string that isn't a null.
 STORED = "\x02"
 
 

@@ -1,13 +1,17 @@
 """Streams a sheet's cells into DuckDB as text, with bounded memory."""
 
+import glob
 import itertools
-import json
+import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import partial
+from json.encoder import encode_basestring
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from duckdb import DuckDBPyConnection
 
@@ -19,7 +23,8 @@ from deskhand.tools.database.engines.files.shapes import STORED, literal
 
 #: Has the row's number in `n`, and its cells in `c0`, `c1` and so on.
 STAGED = "scratch.cells"
-_BATCH_CHARS = 4_000_000
+_GAP = "\x1f"
+_BATCH_CHARS = 16_000_000
 _SAMPLE_ROWS = 1000
 _TAIL_ROWS = 20
 
@@ -46,33 +51,28 @@ def stage(db: DuckDBPyConnection, path: Path, sheet: Sheet, folder: Path) -> Sta
     db.execute(f"CREATE OR REPLACE TABLE {STAGED} (n BIGINT)")
     _widen(db, staged, len(staged.layout.names))
     body = _without_headers(itertools.chain(head[staged.layout.start :], rows), staged.layout)
-    for batch in _batches(body):
-        width = max(len(cells) for _, cells in batch)
-        check_width(path, width)
-        _widen(db, staged, width)
-        _insert(db, batch, staged.width, folder / "batch.json", keep_empty=sheet.names is not None)
-        staged.count += len(batch)
-        wanted = batch[: _SAMPLE_ROWS - len(staged.sample)]
-        staged.sample += [(n, [(cell or "")[:100] for cell in cells]) for n, cells in wanted]
-        staged.tail += [(n, [cell or "" for cell in cells]) for n, cells in batch[-_TAIL_ROWS:]]
+    batch = folder / "batch.jsonl"
+    while width := _write_batch(body, staged, batch):
+        check_width(path, width - 1)
+        _widen(db, staged, width - 1)
+        _insert(db, staged.width, batch)
     return staged
 
 
 def _trimmed(sheet: Sheet) -> Iterator[Row]:
-    """In records, a null stays None, and one with nothing in it still counts."""
-    trim: Any = str.strip if sheet.delimiter else _text
+    """A record with nothing in it still counts, and its empty string isn't a null."""
+    records = sheet.names is not None
+    trim: Any = str.strip if sheet.delimiter else partial(_text, empty=STORED * records)
     for number, row in enumerate(sheet.rows, 1):
         cells = list(map(trim, row))
-        if sheet.names is not None:
+        if records or any(cells):
             yield number, cells
-        elif any(cells):
-            yield number, cells if sheet.delimiter else [cell or "" for cell in cells]
 
 
-def _text(cell: Cell) -> str | None:
+def _text(cell: Cell, empty: str) -> str:
     if isinstance(cell, Decimal):
         return STORED + (f"{cell:f}" if abs(cell.adjusted()) < 30 else str(cell))
-    return cell and cell.strip()
+    return "" if cell is None else cell.strip() or empty
 
 
 def _without_headers(rows: Iterator[Row], found: Layout) -> Iterator[Row]:
@@ -87,48 +87,49 @@ def _without_headers(rows: Iterator[Row], found: Layout) -> Iterator[Row]:
         found.caveats.append(f"Set aside {words.rows(repeats)}, where the header is repeated.")
 
 
-def _batches(rows: Iterator[Row]) -> Iterator[list[Row]]:
-    batch, size = [], 0
-    for row in rows:
-        batch.append(row)
-        size += len("".join(filter(None, row[1]))) + 4 * len(row[1]) + 10
-        if size > _BATCH_CHARS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+def _write_batch(rows: Iterator[Row], staged: Staged, batch: Path) -> int:
+    """Write the next rows, each as one JSON string. Gives the most fields in one, 0 at the end.
+
+    This loop is most of a large file's loading time. A file spares small ones the import of a
+    data frame library, and takes rows of any length.
+    """
+    size = width = 0
+    with batch.open("w", encoding="utf-8", errors="replace") as file:
+        for row in rows:
+            number, cells = row
+            text = _GAP.join([str(number), *cells])
+            if '="' in text or "\0" in text or text.count(_GAP) != len(cells):
+                text = _GAP.join([str(number), *map(_unwrapped, cells)])
+            size += file.write(f'{{"r":{encode_basestring(normalize("NFC", text))}}}\n')
+            if len(cells) >= width:
+                width = len(cells) + 1
+            if staged.count < _SAMPLE_ROWS:
+                staged.sample.append((number, [cell[:100] for cell in cells]))
+            staged.count += 1
+            staged.tail.append(row)
+            if size > _BATCH_CHARS:
+                break
+    return width
+
+
+def _unwrapped(cell: str) -> str:
+    """Exports pad with NULs, and write ="007" so that Excel keeps the zeros."""
+    return re.sub(r'^="([^"]*)"$', r"\1", cell.replace("\0", "").replace(_GAP, " "))
 
 
 def _widen(db: DuckDBPyConnection, staged: Staged, width: int) -> None:
-    if width > staged.width and not staged.count:
-        columns = "".join(f", c{place} VARCHAR" for place in range(width))
-        db.execute(f"CREATE OR REPLACE TABLE {STAGED} (n BIGINT{columns})")
-    else:
-        for place in range(staged.width, width):
-            db.execute(f"ALTER TABLE {STAGED} ADD COLUMN c{place} VARCHAR")
+    if width == staged.width + 1:
+        db.execute(f"ALTER TABLE {STAGED} ADD COLUMN c{staged.width} VARCHAR")
+    elif width > staged.width:
+        more = "".join(f", NULL::VARCHAR AS c{place}" for place in range(staged.width, width))
+        db.execute(f"CREATE OR REPLACE TABLE {STAGED} AS SELECT *{more} FROM {STAGED}")
     staged.width = max(width, staged.width)
 
 
-def _insert(
-    db: DuckDBPyConnection, batch: list[Row], width: int, file: Path, keep_empty: bool
-) -> None:
-    """By way of a JSON file, which needs no data frame library and takes uneven rows."""
-    text = json.dumps(
-        [{"n": n, "r": cells} for n, cells in batch], ensure_ascii=False, check_circular=False
-    )
-    file.write_text(text, encoding="utf-8", errors="replace")
-    cell = "r[{}]"
-    if "\\u0000" in text:
-        cell = f"replace({cell}, chr(0), '')"
-    if '"=\\"' in text:  # ="007" makes Excel keep the zeros
-        cell = rf"""regexp_replace({cell}, '^="(.*)"$', '\1')"""
-    if not text.isascii():
-        cell = f"nfc_normalize({cell})"
-    if not keep_empty:
-        cell = f"nullif({cell}, '')"
-    cells = "".join(f", {cell.format(place + 1)}" for place in range(width))
+def _insert(db: DuckDBPyConnection, width: int, batch: Path) -> None:
+    cells = "".join(f", nullif(r[{place + 2}], '')" for place in range(width))
     db.execute(
-        f"INSERT INTO {STAGED} SELECT n{cells} FROM read_json({literal(str(file))}, "
-        f"format = 'array', columns = {{n: 'BIGINT', r: 'VARCHAR[]'}}, "
-        f"maximum_object_size = {max(file.stat().st_size, 1 << 20)})"
+        f"INSERT INTO {STAGED} SELECT r[1]{cells} FROM (SELECT string_split(r, '{_GAP}') AS r "
+        f"FROM read_json({literal(glob.escape(str(batch)))}, format = 'newline_delimited', "
+        f"columns = {{r: 'VARCHAR'}}, maximum_object_size = {batch.stat().st_size + 1024}))"
     )

@@ -25,11 +25,13 @@ _LOOSE = (
     r"|(?: total| subtotal|[合总小]计|汇总)[:：]?$"
 )
 _NOTE = re.compile(
-    r"[*#※]|```|(notes?|sources?|generated|exported|printed|prepared|quelle)\b[: ]|end of\b"
+    r"[*#※]|```|(notes?|sources?|quelle) ?:|end of (report|file|data)"
+    r"|(generated|exported|printed|prepared)(:| (on|at|by|from) )"
     r"|\(?\d+ rows?\b|(注|备注|说明|(数据)?来源|制表人?|审核人?|导出时间)\s*[:：]",
     re.IGNORECASE,
 )
-_LABEL_COLUMNS = 4
+#: Searched all the way down. At the foot, every column is.
+_LABEL_COLUMNS = 6
 #: With more labelled rows than this, the label is a value in the data.
 _MAX_SUSPECTS = 20_000
 
@@ -57,6 +59,8 @@ def suspects(db: DuckDBPyConnection, staged: Staged, places: list[int]) -> Suspe
             found.caveats.append("Many rows are labelled as totals and were kept: mind sums.")
         found.rows = {n: [cell or "" for cell in cells] for n, *cells in reversed(labelled)}
     tail = list(staged.tail)
+    if len(places) > _LABEL_COLUMNS:
+        found.rows = dict(sorted({**found.rows, **{n: r for n, r in tail if _label(r)}}.items()))
     found.notes = _notes(tail, found, places)
     found.rows = {n: cells for n, cells in found.rows.items() if n not in found.notes}
     number, last = tail[-1 - len(found.notes)]
@@ -120,12 +124,14 @@ def confirm(
         stated = {p: _readings(at(row, p)) for p in amounts if numbers.parse(at(row, p))}
         share = max(overall.share(stated), section.share(stated))
         exact = _EXACT.fullmatch(_label(row))
+        if statistic := bool(re.search(rf"\b(?:{_STATISTIC})\b", _label(row), re.I)):
+            share = overall.means().share(stated) if number in foot else 0  # or it is a rating
         if _is_total(row, found.labelling, share, overall.count, number in foot):
             totals.append(number)
-            unequal += [number] * (not share and not re.search(_STATISTIC, _label(row), re.I))
+            unequal += [number] * (not share and not statistic)
             section = _Sums()
             continue
-        kept += [number] * bool(exact and (share or not re.search(_STATISTIC, exact[0], re.I)))
+        kept += [number] * bool(exact and not statistic)
         for sums in (overall, section):
             sums.add(1, {place: readings[0][0] for place, readings in stated.items()})
     said = [
@@ -173,6 +179,9 @@ class _Sums:
         self.count += count
         for place, value in values.items():
             self.values[place] = self.values.get(place, 0) + value
+
+    def means(self) -> "_Sums":
+        return _Sums(self.count, {p: v / max(self.count, 1) for p, v in self.values.items()})
 
     def share(self, stated: dict[int, list[tuple[float, float]]]) -> float:
         """The share of a row's numbers that are these sums. Zeros prove nothing."""

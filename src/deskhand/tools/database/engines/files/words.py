@@ -4,6 +4,7 @@ import re
 from decimal import Decimal
 
 from deskhand.tools.database.engines.files import dates, numbers
+from deskhand.tools.database.engines.files.shapes import STORED
 
 _MISSING = re.compile(
     r"|[-–—−/?.*]+|n\.?/?a\.?|nan|nat|null|none|nil|\\n|\(?(blank|null)\)?|<na>|missing|unknown"
@@ -19,7 +20,7 @@ _DATE = re.compile(r"(?<!\bto )\b(date|datum|fecha|dob)$|^date\b|日期|生日")
 
 
 def is_missing(cell: str) -> bool:
-    return bool(_MISSING.fullmatch(cell))
+    return bool(_MISSING.fullmatch(cell.removeprefix(STORED)))
 
 
 def is_amount(cell: str | Decimal | None) -> bool:
