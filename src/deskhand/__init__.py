@@ -6,12 +6,14 @@ from deskhand._lazy import lazy_exports
 
 if TYPE_CHECKING:
     from deskhand.agent import Agent as Agent
+    from deskhand.core.approval import ApprovalRequest as ApprovalRequest
     from deskhand.core.context import RunContext as RunContext
     from deskhand.core.conversation import Conversation as Conversation
     from deskhand.core.errors import DeskhandError as DeskhandError
     from deskhand.core.errors import ModelError as ModelError
     from deskhand.core.errors import SetupError as SetupError
     from deskhand.core.errors import ToolError as ToolError
+    from deskhand.core.results import Link as Link
     from deskhand.core.results import RunResult as RunResult
     from deskhand.core.results import Step as Step
     from deskhand.core.results import ToolResult as ToolResult
@@ -27,10 +29,11 @@ __all__, __getattr__ = lazy_exports(
     __name__,
     {
         "agent": ["Agent"],
+        "core.approval": ["ApprovalRequest"],
         "core.context": ["RunContext"],
         "core.conversation": ["Conversation"],
         "core.errors": ["DeskhandError", "ModelError", "SetupError", "ToolError"],
-        "core.results": ["RunResult", "Step", "ToolResult"],
+        "core.results": ["Link", "RunResult", "Step", "ToolResult"],
         "core.tool": ["Tool", "tool"],
         "core.usage": ["Price", "Usage"],
         "models.model": ["Model"],

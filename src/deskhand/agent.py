@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import Any, Self
 
 from deskhand.core import jsontext, secrets
+from deskhand.core.approval import Approver, Policy
 from deskhand.core.context import RunContext
 from deskhand.core.conversation import Conversation
 from deskhand.core.errors import SetupError
@@ -38,6 +39,8 @@ class Agent:
         max_cost: US dollars for one run.
         tool_timeout: Seconds for a call to a tool that sets no timeout of its own.
         max_result_chars: How much of one result the model gets.
+        approve: Gets an `ApprovalRequest`, and returns True to let the call run. Sync or async.
+        allow: Names of tools whose calls are approved ahead.
     """
 
     def __init__(
@@ -51,12 +54,17 @@ class Agent:
         max_cost: float | None = None,
         tool_timeout: float = DEFAULT_TIMEOUT,
         max_result_chars: int = DEFAULT_MAX_RESULT_CHARS,
+        approve: Approver | None = None,
+        allow: Iterable[str] = (),
     ) -> None:
         if not isinstance(tools, Iterable) or isinstance(tools, str):
             raise SetupError("`tools` must be a list, such as tools=[Calculator()].")
         self.tools = tuple(by_name(map(_as_tool, tools)).values())
         self.limits = Limits(max_turns, max_tokens, max_cost, tool_timeout, max_result_chars)
         self.instructions = instructions
+        if approve is not None and not callable(approve):
+            raise SetupError("`approve` must be a function. To approve ahead, use allow=[NAME].")
+        self.policy = Policy(approve, frozenset([allow] if isinstance(allow, str) else allow))
         self._workspace = Workspace()
         self.model: ChatModel = (
             choose_model(model).model if model is None or isinstance(model, str) else model
@@ -105,6 +113,7 @@ class Agent:
             instructions=instructions,
             conversation=conversation,
             limits=self.limits,
+            policy=self.policy,
             stream=stream,
         )
         try:

@@ -1,8 +1,9 @@
 """History and named results, and their stored form."""
 
+import dataclasses
 import datetime
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
@@ -12,7 +13,7 @@ from uuid import UUID
 from deskhand.core import jsontext
 from deskhand.core.errors import SetupError
 from deskhand.core.messages import AssistantMessage, Message, ToolCall, ToolRound, UserMessage
-from deskhand.core.results import Step, ToolResult
+from deskhand.core.results import Link, Step, ToolResult
 
 FORMAT_VERSION = 1
 
@@ -24,6 +25,22 @@ class Conversation:
     messages: list[Message] = field(default_factory=list, init=False)
     steps: dict[str, Step] = field(default_factory=dict, init=False)
     _ids_given: int = field(default=0, init=False, repr=False, compare=False)
+
+    @classmethod
+    def from_messages(cls, messages: Iterable[Mapping[str, Any]]) -> "Conversation":
+        """Start from history kept elsewhere: a `role`, user or assistant, and a `content` each."""
+        conversation = cls()
+        for place, message in enumerate(messages, 1):
+            role, text = message.get("role"), message.get("content")
+            if role not in ("user", "assistant") or not isinstance(text, str):
+                raise SetupError(
+                    f"Message {place} needs the role user or assistant, and text as its content."
+                )
+            text = jsontext.encodable(text)
+            conversation.add(
+                UserMessage(text) if role == "user" else AssistantMessage(text, imported=True)
+            )
+        return conversation
 
     def add(self, message: Message) -> int:
         """Append a message, and return its place."""
@@ -80,6 +97,7 @@ def _store(message: Message) -> dict[str, Any]:
         "extra": reply.extra,
         "calls_in_text": reply.calls_in_text,
         "cut_off": reply.cut_off,
+        "imported": reply.imported,
         "calls": [_store_call(*pair) for pair in zip(reply.calls, steps, strict=True)],
     }
 
@@ -101,6 +119,10 @@ def _store_call(call: ToolCall, step: Step) -> dict[str, Any]:
             "rows": [[_store_cell(cell) for cell in row] for row in result.rows],
             "truncated": result.truncated,
             "files": [str(path) for path in result.files],
+            "links": [dataclasses.asdict(link) for link in result.links],
+            "public": result.public,
+            "outside": result.outside,
+            "next_move": result.next_move,
         },
     }
 
@@ -114,9 +136,8 @@ def _load(stored: dict[str, Any]) -> Message:
         ToolCall(call["id"], call["name"], call["arguments"], call["problem"], call["extra"])
         for call in stored["calls"]
     )
-    reply = AssistantMessage(
-        stored["text"], calls, stored["extra"], stored["calls_in_text"], stored["cut_off"]
-    )
+    marks = {name: stored[name] for name in ("calls_in_text", "cut_off", "imported")}
+    reply = AssistantMessage(stored["text"], calls, stored["extra"], **marks)
     return ToolRound(reply, tuple(map(_load_step, stored["calls"]))) if calls else reply
 
 
@@ -125,6 +146,7 @@ def _load_step(call: dict[str, Any]) -> Step:
         **call["result"],
         "rows": [[_load_cell(cell) for cell in row] for row in call["result"]["rows"]],
         "files": [Path(path) for path in call["result"]["files"]],
+        "links": [Link(**link) for link in call["result"]["links"]],
     }
     return Step(
         call["step"], call["name"], call["arguments"], call["seconds"], ToolResult(**result)

@@ -6,14 +6,16 @@ import dataclasses
 import time
 from collections.abc import Callable, Mapping
 
+from deskhand.core import secrets
+from deskhand.core.approval import Gate
 from deskhand.core.context import RunContext
+from deskhand.core.errors import ToolError
 from deskhand.core.events import StepFinished, StepStarted
 from deskhand.core.limits import Limits
 from deskhand.core.messages import ToolCall
 from deskhand.core.model import Emit
 from deskhand.core.results import Step, ToolResult
 from deskhand.core.returns import capped
-from deskhand.core.tables import STEP_ID
 from deskhand.core.tool import Tool
 
 MAX_CALLS_AT_ONCE = 32
@@ -30,9 +32,11 @@ class Dispatch:
         tools: Mapping[str, Tool],
         run: RunContext,
         limits: Limits,
+        gate: Gate,
     ) -> None:
         """`calls` is keyed by step id."""
         self._calls, self._tools, self._run, self._limits = calls, tools, run, limits
+        self._gate, self._seen = gate, tuple(run.steps.values())
         self._steps = {
             step_id: Step(step_id, call.name, call.arguments, 0, _INTERRUPTED)
             for step_id, call in calls.items()
@@ -54,8 +58,7 @@ class Dispatch:
     def _names_in(self, call: ToolCall) -> list[str]:
         """A model may ask for a query and for its chart in one turn."""
         tool = self._tools.get(call.name)
-        texts = map(str, call.arguments.values()) if tool and tool.takes_results else ()
-        return [name for text in texts for name in STEP_ID.findall(text)]
+        return tool.results_named(call.arguments) if tool else []
 
     async def _run_one(
         self,
@@ -67,10 +70,11 @@ class Dispatch:
         call = self._calls[step_id]
         if needed:
             await asyncio.wait(needed)
+        refusal = await self._refusal(step_id, call)
         async with self._slots:
             emit(StepStarted(step_id, call.name, call.arguments))
             started = time.perf_counter()
-            result = self._labelled(step_id, await self._result_of(call))
+            result = self._labelled(step_id, refusal or await self._result_of(call))
         step = Step(step_id, call.name, call.arguments, time.perf_counter() - started, result)
         self._steps[step_id] = step
         on_step()
@@ -85,14 +89,24 @@ class Dispatch:
         labelled = dataclasses.replace(result, text=f"Table {step_id}{whole}:\n{result.text}")
         return capped(labelled, self._limits.max_result_chars)
 
-    async def _result_of(self, call: ToolCall) -> ToolResult:
-        tool = self._tools.get(call.name)
+    async def _refusal(self, step_id: str, call: ToolCall) -> ToolResult | None:
+        """The result of a call that must not run. It tells the model nothing private and new."""
+        tool, text = self._tools.get(call.name), call.problem
         if tool is None and (call.name or not call.problem):
             offered = f"The tools are: {', '.join(self._tools)}." if self._tools else "Answer now."
-            return ToolResult.failure(f"There is no tool named {call.name[:80]!r}. {offered}")
-        if tool is None or call.problem:
-            return ToolResult.failure(call.problem or "")
-        return await tool.invoke(
+            text = f"There is no tool named {call.name[:80]!r}. {offered}"
+        elif tool and not text:
+            try:
+                if text := await self._gate.refusal(step_id, tool, call.arguments, self._seen):
+                    return ToolResult(ok=False, text=text, public=True, next_move="answer")
+            except ToolError as error:
+                text = secrets.redact(str(error))
+            except Exception as error:  # from a validator of the user's
+                text = f"{type(error).__name__}: {secrets.one_line(str(error))}"
+        return ToolResult(ok=False, text=text, public=True) if text else None
+
+    async def _result_of(self, call: ToolCall) -> ToolResult:
+        return await self._tools[call.name].invoke(
             copy.deepcopy(call.arguments),  # a tool that edits them must not rewrite the history
             self._run,
             timeout=self._limits.tool_timeout,

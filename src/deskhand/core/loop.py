@@ -7,6 +7,7 @@ import uuid
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from functools import partial
 
+from deskhand.core.approval import Gate, Policy
 from deskhand.core.context import RunContext
 from deskhand.core.conversation import Conversation
 from deskhand.core.dispatch import Dispatch
@@ -18,6 +19,7 @@ from deskhand.core.events import (
     TurnStarted,
 )
 from deskhand.core.limits import Limits
+from deskhand.core.links import with_links
 from deskhand.core.messages import AssistantMessage, Message, ToolRound, UserMessage
 from deskhand.core.model import ModelSession, Prompt
 from deskhand.core.offers import by_name, make_offers, offer_tokens
@@ -40,6 +42,7 @@ async def run_loop(
     instructions: str,
     conversation: Conversation,
     limits: Limits,
+    policy: Policy,
     stream: bool,
 ) -> AsyncGenerator[Event, None]:
     async with Relay(model.start) as starting:
@@ -56,6 +59,7 @@ async def run_loop(
     window = Window(conversation.messages, asked, model.prompt_tokens - fixed_tokens)
     today = f"{datetime.date.today():%Y-%m-%d (%A)}"
     referee = Referee(question, doubts_memory=model.is_small and bool(offers))
+    gate = Gate(policy, run, [*conversation.messages, asked], offers)
     call_ids = _call_ids(conversation.messages)
     steps: list[Step] = []
 
@@ -78,6 +82,7 @@ async def run_loop(
 
         if ending := referee.ending(reply):
             answer, stop_reason = ending
+            answer = with_links(answer, question, steps)
             record(dataclasses.replace(reply, text=answer, calls=(), calls_in_text=False))
             for event in _settle_draft(draft, answer):
                 yield event
@@ -88,7 +93,7 @@ async def run_loop(
 
         if reply.calls:
             calls = {conversation.new_step_id(): call for call in reply.calls}
-            dispatch = Dispatch(calls, offered, run, limits)
+            dispatch = Dispatch(calls, offered, run, limits, gate)
             # Kept up to date from the start: a caller may stop reading and ask again at once.
             place = record(ToolRound(reply, dispatch.steps))
             keep = partial(_keep_round, conversation, place, reply, dispatch)

@@ -35,6 +35,7 @@ class AssistantMessage:
         extra: The server's own fields, such as `reasoning_content`.
         calls_in_text: The calls came as markup, so the model's template may drop `tool_calls`.
         cut_off: The server ended the reply before the model did.
+        imported: It came with history that was passed in, so nothing is known of its sources.
     """
 
     text: str = ""
@@ -42,6 +43,7 @@ class AssistantMessage:
     extra: dict[str, Any] = field(default_factory=dict)
     calls_in_text: bool = False
     cut_off: bool = False
+    imported: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,8 +21,24 @@ StopReason = Literal[
 
 
 @dataclass(frozen=True, slots=True)
+class Link:
+    """A page that a result came from. A credit is listed under every answer that had the result."""
+
+    url: str
+    title: str = ""
+    excerpt: str = ""
+    is_credit: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class ToolResult:
-    """The outcome of one call. `text` is exactly what the model sees."""
+    """The outcome of one call. `text` is exactly what the model sees.
+
+    Attributes:
+        public: It holds nothing private.
+        outside: It holds text that a stranger may have written.
+        next_move: What the text tells the model to do, where `ok` would suggest the other.
+    """
 
     ok: bool = True
     text: str = ""
@@ -30,6 +46,10 @@ class ToolResult:
     rows: list[list[Any]] = field(default_factory=list)
     truncated: bool = False
     files: list[Path] = field(default_factory=list)
+    links: list[Link] = field(default_factory=list)
+    public: bool = False
+    outside: bool = False
+    next_move: Literal["retry", "answer"] | None = None
     #: The whole table as an Arrow file, where `rows` is only its start and no source has it.
     spill: Path | None = field(default=None, repr=False, compare=False)
 

@@ -58,6 +58,12 @@ class Signature:
     def bind(
         self, arguments: Mapping[str, Any], run: RunContext
     ) -> tuple[list[Any], dict[str, Any]]:
+        """The positional and the keyword arguments of a call."""
+        keywords = self.values(arguments, run)
+        positional = [keywords.pop(p.name) for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
+        return positional, keywords
+
+    def values(self, arguments: Mapping[str, Any], run: RunContext) -> dict[str, Any]:
         """Validate and convert a model's arguments, or raise a ToolError that names the fields."""
         values = self._validate(arguments)
         keywords = {
@@ -67,13 +73,7 @@ class Signature:
         }
         for index, name in enumerate(self._fields):
             keywords[name] = getattr(values, _field_name(index))
-        keywords |= self._fixed
-        positional = []
-        for parameter in self._parameters:
-            keywords.setdefault(parameter.name, run)
-            if parameter.kind is parameter.POSITIONAL_ONLY:
-                positional.append(keywords.pop(parameter.name))
-        return positional, keywords
+        return {p.name: run for p in self._parameters} | keywords | self._fixed
 
     def _validate(self, arguments: Mapping[str, Any]) -> pydantic.BaseModel:
         try:

@@ -24,7 +24,8 @@ class Tables:
     def __init__(self, steps: Mapping[str, Step], readers: Mapping[str, ReadWhole]) -> None:
         """`readers` is keyed by tool name."""
         self._steps, self._readers = steps, readers
-        self._earlier = frozenset(steps)
+        #: The steps of earlier questions.
+        self.earlier = frozenset(steps)
         self._held: dict[str, pa.Table] = {}
         self._reading: dict[str, asyncio.Lock] = {}
         self._read_again: set[str] = set()
@@ -61,6 +62,6 @@ class Tables:
         if step.tool not in self._readers:
             raise ToolError(f"Only the start of {step.id} was kept, and {step.tool} isn't offered.")
         table = await self._readers[step.tool](step)
-        if step.id in self._earlier:
+        if step.id in self.earlier:
             self._read_again.add(step.id)
         return table

@@ -4,16 +4,17 @@ import asyncio
 import functools
 import inspect
 import re
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, overload
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
 from deskhand.core import secrets
 from deskhand.core.context import RunContext
 from deskhand.core.errors import SetupError, ToolError
 from deskhand.core.guidance import Briefing, Guide
 from deskhand.core.results import DEFAULT_MAX_RESULT_CHARS, Step, ToolResult
-from deskhand.core.returns import as_result, capped
+from deskhand.core.returns import as_result, capped, marked
 from deskhand.core.signature import Signature
+from deskhand.core.tables import STEP_ID
 from deskhand.core.threads import in_thread, run_sync
 
 if TYPE_CHECKING:
@@ -22,6 +23,17 @@ if TYPE_CHECKING:
 DEFAULT_TIMEOUT = 60.0
 
 _VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+class Traits(TypedDict, total=False):
+    """What a function's tool may declare. They are attributes of `Tool`, and described there."""
+
+    timeout: float | None
+    needs_approval: bool | Callable[..., bool]
+    sends_data_out: bool
+    public_results: bool
+    outside_results: bool | None
+    safe_to_repeat: bool
 
 
 class Tool:
@@ -33,6 +45,18 @@ class Tool:
     name: str = ""
     #: Seconds that a call may take. None leaves it to the agent.
     timeout: float | None = None
+    #: True, or a quick function of the validated arguments that it names.
+    needs_approval: bool | Callable[..., bool] = False
+    #: Its arguments leave the machine, so private values in them need approval.
+    sends_data_out: bool = False
+    #: They go to one service that the user chose, which no argument can change.
+    has_fixed_receiver: bool = False
+    #: Its results hold nothing private.
+    public_results: bool = False
+    #: A stranger may have written them. By default, if they are public or it sends data out.
+    outside_results: bool | None = None
+    #: Running a call twice does no harm.
+    safe_to_repeat: bool = False
     guide: Guide = Guide()
     #: The tool takes earlier results by step id, so the model must be shown those ids.
     takes_results: bool = False
@@ -44,10 +68,9 @@ class Tool:
         function: Callable[..., Any],
         name: str | None = None,
         description: str | None = None,
-        *,
-        timeout: float | None = None,
+        **traits: Unpack[Traits],
     ) -> "FunctionTool":
-        return FunctionTool(function, name, description, timeout)
+        return FunctionTool(function, name, description, traits)
 
     @functools.cached_property
     def description(self) -> str:
@@ -71,6 +94,30 @@ class Tool:
     def brief(self, question: str, max_tokens: int) -> Briefing:
         """Tell the model what it must know first, within `max_tokens`. This may block."""
         return Briefing()
+
+    def private_in(self, briefing: Briefing) -> Iterable[tuple[str, object]]:
+        """What is private in its briefing: values, each with the name of its column, if any."""
+        return [("", briefing.text)]
+
+    def outgoing(self, arguments: Mapping[str, Any]) -> Mapping[str, Any] | None:
+        """The arguments that this call would send out, or None if it sends nothing."""
+        return arguments if self.sends_data_out else None
+
+    def results_named(self, arguments: Mapping[str, Any]) -> list[str]:
+        texts = map(str, arguments.values()) if self.takes_results else ()
+        return [name for text in texts for name in STEP_ID.findall(text)]
+
+    def is_marked_for_approval(self, arguments: Mapping[str, Any], run: RunContext) -> bool:
+        """Raises ToolError for wrong arguments, so that nobody is asked about those."""
+        values = self._signature.values(arguments, run)
+        if not callable(rule := self.needs_approval):
+            return bool(rule)
+        try:
+            wanted = inspect.signature(rule).parameters
+            takes_all = any(p.kind is p.VAR_KEYWORD for p in wanted.values())
+            return bool(rule(**{k: v for k, v in values.items() if takes_all or k in wanted}))
+        except Exception:  # a broken rule must not let the call through
+            return True
 
     def is_cued_by(self, question: str) -> bool:
         """Whether the question surely needs this tool. This must be quick."""
@@ -130,7 +177,10 @@ class Tool:
                 if clock.expired()
                 else f"{type(error).__name__}: {secrets.one_line(str(error), 500)}"
             )
-        return capped(result, max_chars)
+        outside = self.outside_results
+        if outside is None:
+            outside = self.sends_data_out or self.public_results
+        return capped(marked(result, public=self.public_results, outside=outside), max_chars)
 
     @functools.cached_property
     def _function(self) -> Callable[..., Any]:
@@ -156,12 +206,15 @@ class FunctionTool(Tool):
         function: Callable[..., Any],
         name: str | None,
         description: str | None,
-        timeout: float | None,
+        traits: Traits,
     ) -> None:
         named = function.func if isinstance(function, functools.partial) else function
         self.name = name or str(getattr(named, "__name__", type(named).__name__))
-        self.timeout = timeout
-        self._function = function
+        if unknown := traits.keys() - Traits.__annotations__.keys():
+            known = ", ".join(Traits.__annotations__)
+            raise SetupError(f"A tool has no option `{min(unknown)}`. The options are: {known}.")
+        vars(self).update(traits)
+        self._function, self._traits = function, traits
         if description is not None:
             self.description = description
         _ = self.schema  # a bad name or type hint fails here, where the tool is defined
@@ -174,14 +227,14 @@ class FunctionTool(Tool):
         if instance is None or "self" not in self._signature.schema["properties"]:
             return self
         bound = functools.partial(self._function, instance)
-        return FunctionTool(bound, self.name, self.description, self.timeout)
+        return FunctionTool(bound, self.name, self.description, self._traits)
 
 
 @overload
 def tool(function: Callable[..., Any], /) -> FunctionTool: ...
 @overload
 def tool(
-    *, name: str | None = None, description: str | None = None, timeout: float | None = None
+    *, name: str | None = None, description: str | None = None, **traits: Unpack[Traits]
 ) -> Callable[[Callable[..., Any]], FunctionTool]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Make a tool of a function, which stays callable. Use it bare or with options."""

@@ -37,3 +37,11 @@ def test_a_question_in_parts_is_walked_through(coach):
 def test_an_error_that_names_the_right_tool_is_passed_on(coach):
     failed = Step("r1", "calculator", {}, 0, Calculator().call(expression="SELECT 1"))
     assert "Call database_query now" in coach.after([failed])
+
+
+def test_a_result_that_says_what_to_do_is_not_contradicted(coach):
+    coach.with_question("Count the users in Rome, then work out 3*4")
+    missed = Step("r1", "database_query", {}, 0, ToolResult(next_move="retry"))
+    assert "call database_query again" in coach.after([missed])
+    refused = Step("r2", "database_query", {}, 0, ToolResult(ok=False, next_move="answer"))
+    assert coach.after([refused]).startswith("Next: work out")

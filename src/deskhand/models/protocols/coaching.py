@@ -53,10 +53,15 @@ class Coach:
         for step in steps:
             if step.ok and step.result.columns:
                 self._table = step.id
-            if step.ok and self._stages and self._is_done_by(step):
+            is_over = step.result.next_move == "answer"
+            if self._stages and (is_over or (not _must_retry(step) and self._is_done_by(step))):
                 del self._stages[0]
-        if failed := [step for step in steps if not step.ok]:
-            return f"That failed. Call {self._tool_after(failed[0])} now, with corrected arguments."
+        if retry := next(filter(_must_retry, steps), None):
+            if retry.ok:
+                return (
+                    f"Read the note. If it shows the right value, call {retry.tool} again with it."
+                )
+            return f"That failed. Call {self._tool_after(retry)} now, with corrected arguments."
         return self._hint("Next") or self._language
 
     def wants_program(self) -> Offer | None:
@@ -94,6 +99,10 @@ class Coach:
         elif use and later and later[0].takes_table:
             use = f"First get the data with {stage.tool}."
         return f"{lead}: {stage.part.rstrip('.。')}. {use}".strip() if stage.part else use
+
+
+def _must_retry(step: Step) -> bool:
+    return step.result.next_move == "retry" or not (step.ok or step.result.next_move)
 
 
 def language_reminder(question: str) -> str:

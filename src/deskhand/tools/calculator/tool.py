@@ -28,6 +28,7 @@ class Calculator(Tool):
     """Exact arithmetic. Expressions are parsed, never run as code."""
 
     name = "calculator"
+    safe_to_repeat = True
     guide = Guide(
         cue=_ARITHMETIC,
         instructions=(

@@ -46,6 +46,7 @@ class Chart(Tool):
     """Draws the whole of an earlier result as a PNG file. No code runs."""
 
     name = "chart"
+    safe_to_repeat = True
     takes_results = needs_table = True
     guide = Guide(
         cue=_ASKS_FOR_A_CHART,

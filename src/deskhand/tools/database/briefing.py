@@ -42,6 +42,12 @@ class Briefer:
         notes = self._notes.within(question, max_tokens - estimate_tokens(f"{schema}\n"))
         return Briefing(f"{schema}\n{notes}".rstrip(), _summary(_names(listing)))
 
+    def private(self) -> Iterator[tuple[str, object]]:
+        """The notes, and each sample taken so far with its column: earlier prompts count too."""
+        yield "", self._notes.whole.partition(" ")[2]  # less its label
+        for source in self._sources:
+            yield from source.sampler.taken()
+
     def search(self, words: str) -> str:
         listing = self._listing()
         found = self._ranker(listing).matching(words, self._notes.about(words))
@@ -121,6 +127,7 @@ class Briefer:
 
 class SchemaSearch(Tool):
     name = "database_schema"
+    safe_to_repeat = True
     guide = Guide(requests=("Which columns does the invoices table have?",))
 
     def __init__(self, briefer: Briefer) -> None:

@@ -60,7 +60,7 @@ def is_last_try(run: RunContext, tool: str) -> bool:
     failures = 0
     for step in run.steps.values():
         # A call that is still running has no time yet.
-        if step.tool == tool and step.seconds and step.id not in run.tables._earlier:
+        if step.tool == tool and step.seconds and step.id not in run.tables.earlier:
             failures = 0 if step.ok else failures + 1
     return failures >= MAX_REWRITES
 

@@ -1,7 +1,8 @@
 """Short remarks on what text columns hold: their few values, or the format of their dates."""
 
+import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from deskhand.core.errors import ToolError
@@ -38,6 +39,12 @@ class Sampler:
                 found = [self._of(table, budget) for table in tables]
                 self._last = tables, {key: text for each in found for key, text in each.items()}
             return self._last[1]
+
+    def taken(self) -> Iterator[tuple[str, str]]:
+        """Each sample value, after the name of its column."""
+        for _, remarks in list(self._known.values()):
+            for (_, column), remark in remarks.items():
+                yield from ((column, value) for value in re.findall(r"'((?:[^']|'')*)'", remark))
 
     def _of(self, table: Table, budget: Stop) -> Remarks:
         sampled, remarks = self._known.get(table.full_name, (None, {}))

@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from deskhand.core import secrets
 from deskhand.core.context import RunContext
 from deskhand.core.errors import SetupError, ToolError
 from deskhand.core.events import Progress
@@ -47,6 +48,7 @@ class Database(Tool):
     """
 
     name = "database_query"
+    safe_to_repeat = True
     guide = Guide(
         argument="sql",
         language="sql",
@@ -117,6 +119,9 @@ class Database(Tool):
     def brief(self, question: str, max_tokens: int) -> Briefing:
         return self._briefer.brief(question, max_tokens)
 
+    def private_in(self, briefing: Briefing) -> Iterable[tuple[str, object]]:
+        return self._briefer.private()
+
     def is_cued_by(self, question: str) -> bool:
         return any(is_named_in(t, question) for source in self._sources for t in source.last_seen())
 
@@ -145,12 +150,14 @@ class Database(Tool):
             chosen, result = await self._query(reader, sql, parameters, source)
         except ToolError as error:
             if is_last_try:
-                raise ToolError(hints.giving_up(str(error))) from error
+                text = secrets.redact(hints.giving_up(str(error)))
+                return ToolResult(ok=False, text=text, next_move="answer")
             raise
         after = await in_thread(lambda: afterword.Afterword(chosen, sql, parameters))
         is_blank = len(result.rows) < 2 and not any(all(row) for row in result.rows)
         misses = await after.misses(clock.remaining(), show_values=self._samples, is_blank=is_blank)
-        return dataclasses.replace(result, text="\n".join([result.text, *after.caveats(), *misses]))
+        text = "\n".join([result.text, *after.caveats(), *misses])
+        return dataclasses.replace(result, text=text, next_move="retry" if misses else None)
 
     async def read_whole(self, step: Step) -> "pa.Table":
         def read(columns: list[str], rows: Iterable[Sequence[Any]]) -> "pa.Table":

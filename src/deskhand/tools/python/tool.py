@@ -5,7 +5,7 @@ import copy
 import math
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -45,7 +45,8 @@ class Python(Tool):
     """
 
     name = "python_executor"
-    takes_results = True
+    safe_to_repeat = True
+    takes_results = has_fixed_receiver = True
     guide = Guide(
         cue=_NEEDS_CODE,
         instructions=(
@@ -94,6 +95,12 @@ class Python(Tool):
         if not (self._allow_packages and self.sandbox.expected().can_install):
             del arguments["packages"]
         return schema
+
+    def outgoing(self, arguments: Mapping[str, Any]) -> Mapping[str, Any] | None:
+        if self.sandbox.expected().name == "e2b":
+            return arguments
+        packages = self._allow_packages and arguments.get("packages")
+        return {"packages": packages} if packages else None  # their names go to the index
 
     def warm(self) -> None:
         if self._warming is None and self.sandbox.expected().starts_early:

@@ -1,0 +1,124 @@
+"""Decides which calls need a person's yes, and asks for it."""
+
+import asyncio
+import copy
+import inspect
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from deskhand.core import secrets
+from deskhand.core.context import RunContext
+from deskhand.core.messages import Message
+from deskhand.core.model import Offer
+from deskhand.core.results import Step
+from deskhand.core.threads import in_thread
+from deskhand.core.tool import Tool
+
+if TYPE_CHECKING:
+    from deskhand.core.privacy.ledger import Ledger
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalRequest:
+    """A call that waits for a yes.
+
+    Attributes:
+        id: The step that it will be.
+        reason: Why it has to wait, for the user. It may quote a private value.
+        context: The caller's own object, as passed to `run`.
+    """
+
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+    reason: str
+    context: Any = field(default=None, repr=False)
+
+
+#: Only True approves.
+Approver = Callable[[ApprovalRequest], bool | Awaitable[bool]]
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """Who is asked, and the tools that are approved ahead."""
+
+    approve: Approver | None = None
+    allow: frozenset[str] = frozenset()
+
+
+class Gate:
+    """One run's approvals, asked for one at a time."""
+
+    def __init__(
+        self, policy: Policy, run: RunContext, history: Sequence[Message], offers: Sequence[Offer]
+    ) -> None:
+        """`history` ends with the question."""
+        self._policy, self._run, self._history, self._offers = policy, run, history, offers
+        self._ledger: Ledger | None = None
+        self._asking = asyncio.Lock()
+
+    async def refusal(
+        self, step_id: str, tool: Tool, arguments: dict[str, Any], seen: Sequence[Step]
+    ) -> str:
+        """Why the call may not run, or nothing. `seen` is what the model had read by then."""
+        if tool.name in self._policy.allow:
+            return ""
+        reason = await self._reason(tool, arguments, seen)
+        if not reason:
+            return ""
+        if self._policy.approve is None:
+            return (
+                f"This call needs the user's approval, and there is nobody to ask, so it did not "
+                f"run. {reason} The user can allow it with `--allow {tool.name}`, or with `allow` "
+                "or `approve` on the Agent. Go on without it, and tell the user."
+            )
+        arguments = copy.deepcopy(arguments)
+        request = ApprovalRequest(step_id, tool.name, arguments, reason, self._run.context)
+        try:
+            async with self._asking:
+                verdict = await _ask(self._policy.approve, request)
+        except Exception as error:
+            cause = f"{type(error).__name__}: {secrets.one_line(str(error))}"
+            return f"Asking for approval failed ({cause}), so this call did not run."
+        if verdict is True:
+            return ""
+        return (
+            "The user refused this call, so it did not run. Don't try it again: go on without it."
+        )
+
+    async def _reason(self, tool: Tool, arguments: dict[str, Any], seen: Sequence[Step]) -> str:
+        outgoing = tool.outgoing(arguments)
+        if outgoing is None and not tool.needs_approval:
+            return ""
+        is_marked = tool.is_marked_for_approval(arguments, self._run)
+        leak = "" if outgoing is None else await in_thread(lambda: self._leak(tool, outgoing, seen))
+        if leak:
+            return f"{tool.name} sends data out. {leak}"
+        return f"{tool.name} is marked as needing approval." if is_marked else ""
+
+    def _leak(self, tool: Tool, outgoing: Mapping[str, Any], seen: Sequence[Step]) -> str:
+        from deskhand.core.privacy.ledger import Ledger
+
+        ledger = self._ledger = self._ledger or Ledger(self._history, self._offers)
+        if tool.takes_results:
+            public = {step.id for step in seen if step.result.public}
+            named = tool.results_named(outgoing)
+            if whole := [n for n in named if n in self._run.steps and n not in public]:
+                return f"It would get all of {whole[0]}, which is private."
+        if leak := ledger.leak_in(outgoing, seen):
+            return leak
+        outside = next((step.id for step in seen if step.result.outside), "")
+        if outside and not tool.has_fixed_receiver and ledger.holds_private_data(seen):
+            return (
+                f"The conversation holds private data, and the outside text in {outside} could "
+                "have told the model to disguise some."
+            )
+        return ""
+
+
+async def _ask(approve: Approver, request: ApprovalRequest) -> object:
+    is_async = inspect.iscoroutinefunction(approve)
+    verdict = approve(request) if is_async else await in_thread(lambda: approve(request))
+    return await verdict if inspect.isawaitable(verdict) else verdict

@@ -1,0 +1,1 @@
+"""Finds private values in what is about to be sent out."""

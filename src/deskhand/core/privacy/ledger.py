@@ -1,0 +1,114 @@
+"""What is private in one conversation, and whether some arguments hold any of it."""
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from deskhand.core.errors import ToolError
+from deskhand.core.messages import AssistantMessage, Message, UserMessage
+from deskhand.core.model import Offer
+from deskhand.core.preview import preview
+from deskhand.core.privacy import values
+from deskhand.core.privacy.readings import readings
+from deskhand.core.privacy.spelling import Haystack, key_of
+from deskhand.core.results import Step, ToolResult
+
+MAX_CHECKED_CHARS = 100_000
+
+#: By its key, a value and where it came from.
+_Found = dict[str, tuple[str, str]]
+
+
+class Ledger:
+    """One run's view. It does nothing until a call is about to send data out. It may block."""
+
+    def __init__(self, history: Sequence[Message], offers: Sequence[Offer]) -> None:
+        """`history` ends with the question."""
+        self._history = history
+        self._briefed = [o for o in offers if o.briefing.text and not o.tool.public_results]
+        self._in_steps: dict[str, _Found] = {}
+
+    def holds_private_data(self, steps: Iterable[Step]) -> bool:
+        return any(s.ok and not s.result.public for s in steps) or bool(self._given)
+
+    def leak_in(self, outgoing: object, steps: Sequence[Step]) -> str:
+        """Say which private value is there, in a sentence. Empty if none is."""
+        found = [self._given, *(self._in_step(s) for s in steps if not s.result.public)]
+        if not any(found):
+            return ""
+        names, texts = _flattened(outgoing)
+        text = "\n".join([*texts, *names])  # values side by side, in case one was split in two
+        if len(text) > MAX_CHECKED_CHARS:
+            return "Its arguments are too long to check for private values."
+        haystacks = [Haystack(reading) for reading in readings(text)]
+        for each in [*found, self._worked_out(steps)]:
+            for key, (value, origin) in each.items():
+                if any(h.holds(key) for h in haystacks) and not self._was_typed(key):
+                    return f"Its arguments hold {value!r}, a private value from {origin}."
+        return ""
+
+    def _was_typed(self, key: str) -> bool:
+        return any(haystack.holds_whole(key) for haystack in self._typed)
+
+    @functools.cached_property
+    def _typed(self) -> list[Haystack]:
+        texts = (m.text for m in self._history if isinstance(m, UserMessage))
+        return [Haystack(r) for text in texts for r in readings(text[:MAX_CHECKED_CHARS])]
+
+    @functools.cached_property
+    def _given(self) -> _Found:
+        found: _Found = {}
+        for offer in self._briefed:
+            cells = offer.tool.private_in(offer.briefing)
+            found |= _keyed(_in_cells(cells), f"the notes and samples of {offer.tool.name}")
+        passed_in = (m.text for m in self._answers() if m.imported)
+        return found | _keyed(_in_cells(("", text) for text in passed_in), "the history")
+
+    def _worked_out(self, steps: Sequence[Step]) -> _Found:
+        """The figures of earlier answers, which the model may have derived from private ones."""
+        public = {n for s in steps if s.result.public for n in values.numbers_in(s.text)}
+        stated = {n for answer in self._answers() for n in values.numbers_in(answer.text)}
+        return _keyed(stated - public, "an earlier answer")
+
+    def _answers(self) -> Iterator[AssistantMessage]:
+        return (m for m in self._history if isinstance(m, AssistantMessage))
+
+    def _in_step(self, step: Step) -> _Found:
+        if step.id not in self._in_steps:
+            self._in_steps[step.id] = _keyed(_in_cells(_cells_of(step.result)), step.id)
+        return self._in_steps[step.id]
+
+
+def _cells_of(result: ToolResult) -> Iterator[tuple[str, object]]:
+    for row in result.rows:
+        yield from zip(result.columns, row, strict=False)
+    table: set[str] = set()
+    if result.columns:
+        with suppress(ToolError):
+            table = set(preview(result.columns, result.rows, len(result.rows)).text.split("\n"))
+    yield "", "\n".join(line for line in result.text.split("\n") if line not in table)
+
+
+def _in_cells(cells: Iterable[tuple[str, object]]) -> Iterator[str]:
+    return (value for label, cell in cells for value in values.in_cell(label, cell))
+
+
+def _keyed(found: Iterable[str], origin: str) -> _Found:
+    return {key: (value, origin) for value in found if (key := key_of(value))}
+
+
+def _flattened(outgoing: object) -> tuple[list[str], list[str]]:
+    """The keys, which a model may choose too, and the values in order."""
+    names: list[str] = []
+    texts: list[str] = []
+    pending = [outgoing]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict):
+            names += map(str, item)
+            pending += reversed(item.values())
+        elif isinstance(item, list | tuple):
+            pending += reversed(item)
+        else:
+            texts.append(str(item))
+    return names, texts

@@ -1,0 +1,135 @@
+"""Picks out of private data the values that would give something away."""
+
+import datetime
+import json
+import re
+import unicodedata
+from collections.abc import Iterator
+from decimal import Decimal
+from itertools import groupby, pairwise
+
+from deskhand.core.cells import spelt
+from deskhand.core.privacy import vocabulary
+from deskhand.core.privacy.spelling import tokens
+
+_SMALL = 1000
+_YEARS = range(1900, datetime.date.today().year + 21)
+_SHORT_CHARS = 60
+_PHRASE_WORDS, _PHRASE_HANZI = 4, 7
+_DEEPEST = 50
+
+_NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?")
+_CODE = re.compile(r"[A-Za-z\d]+(?:[-_.@+/:][A-Za-z\d]+)*")
+_WORD = re.compile(r"[^\W\d_\u4e00-\u9fff]+")
+_HANZI = re.compile(r"[\u4e00-\u9fff]+")
+_CAPITALISED = re.compile(r"\b[A-Z][a-z]+(?: [A-Z][a-z]+)*")
+_QUOTED = re.compile(r"(?<![A-Za-z])'([^'\n]{1,60})'|[\"“「《]([^\"”」》\n]{1,60})[\"”」》]")
+_SENTENCE_END = re.compile(r"(?:\A|[.!?\n])[\s*#>-]*\Z")
+# What a column's name says of its values: that they pick out someone, or only sort things.
+_IDENTIFYING = re.compile(
+    r"name|user|login|owner|customer|client|employee|patient|manager|author|pass|secret|key|token"
+    r"|diagnos|名|人|员|客户|密|诊断",
+    re.IGNORECASE,
+)
+_SORTING = re.compile(
+    r"status|state|type|kind|categor|class|level|tier|role|stage|priority|dep(?:artmen)?t|job"
+    r"|position|title|city|countr|province|region|currency|language|industry|genre"
+    r"|状态|类|级|部门|职|岗位|城市|国家|省|地区|行业",
+    re.IGNORECASE,
+)
+
+
+def in_cell(label: str, cell: object, depth: int = 0) -> Iterator[str]:
+    """`label` is the name of the cell's column or field, if it has one."""
+    if isinstance(cell, str) and cell.startswith(("{", "[")) and depth < _DEEPEST:
+        cell = _parsed(cell)
+    if isinstance(cell, dict | list | tuple) and depth < _DEEPEST:
+        fields = cell.items() if isinstance(cell, dict) else ((label, item) for item in cell)
+        for name, item in fields:
+            yield from in_cell(str(name), item, depth + 1)
+            if not str(name).isidentifier() or not str(name).islower():  # a key can be data too
+                yield from _in_prose(str(name))
+    elif cell is not None and not isinstance(cell, bool | bytes):
+        yield from _in_text(label, unicodedata.normalize("NFKC", spelt(cell)).strip())
+
+
+def numbers_in(text: str) -> Iterator[str]:
+    """Each number that is neither small nor a year, as it is and rounded."""
+    for written in _NUMBER.findall(text):
+        if len(written) > _SHORT_CHARS or re.match(r"0\d{3}", written):
+            yield written
+            continue
+        number = Decimal(written.replace(",", ""))
+        for form in {
+            f"{number:f}",
+            f"{number:.2f}",
+            f"{number:.1f}",
+            f"{number:.0f}",
+            str(int(number)),
+        }:
+            plain = form.rstrip("0").rstrip(".") if "." in form else form
+            is_year = plain.isdigit() and int(plain) in _YEARS
+            if int(plain.replace(".", "")) > _SMALL and not is_year:
+                yield plain
+
+
+def _parsed(text: str) -> object:
+    try:
+        return json.loads(text, parse_float=Decimal)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _in_text(label: str, text: str) -> Iterator[str]:
+    if _NUMBER.fullmatch(text.strip("+-$¥€£% ")):
+        yield from numbers_in(text)
+        return
+    if len(text) > _SHORT_CHARS or "\n" in text:
+        yield from _in_prose(text)
+        return
+    words = _WORD.findall(text) + _HANZI.findall(text)
+    is_sorting = bool(_SORTING.search(label))
+    is_identifying = not is_sorting and bool(_IDENTIFYING.search(label))
+    is_plain = not re.search(r"[\d@]", text) and all(map(vocabulary.is_common, words))
+    if is_plain and (
+        is_sorting or (not is_identifying and len(words) < 2 and text == text.lower())
+    ):
+        return
+    if len("".join(tokens(text)).encode()) > 3 or (is_identifying and len(text) > 2):
+        yield text
+    yield from _in_prose(text)
+
+
+def _in_prose(text: str) -> Iterator[str]:
+    yield from numbers_in(text)
+    for code in _CODE.findall(text):
+        if len(code) > 4 and re.search(r"[\d@]", code) and not _NUMBER.fullmatch(code):
+            yield code
+    words = _WORD.findall(text)
+    yield from (word for word in words if len(word) > 3 and not vocabulary.is_common(word))
+    for match in _CAPITALISED.finditer(text):
+        name = match[0].split()
+        yield from map(" ".join, pairwise(name))
+        opens = _SENTENCE_END.search(text[max(match.start() - 8, 0) : match.start()])
+        if (
+            len(name) == 1
+            and not opens
+            and len(name[0]) > 2
+            and not vocabulary.is_everyday(name[0])
+        ):
+            yield name[0]
+    for quotation in _QUOTED.finditer(text):
+        yield from _in_text("", quotation[1] or quotation[2])
+    for start in range(len(words) - _PHRASE_WORDS + 1):
+        yield " ".join(words[start : start + _PHRASE_WORDS])
+    for run in _HANZI.findall(text):
+        yield from _in_chinese(run)
+
+
+def _in_chinese(run: str) -> Iterator[str]:
+    for start in range(len(run) - _PHRASE_HANZI + 1):
+        yield run[start : start + _PHRASE_HANZI]
+    words = vocabulary.chinese_words(run)
+    for is_loose, group in groupby(words, lambda w: len(w) == 1 and not vocabulary.is_grammar(w)):
+        if is_loose:
+            yield from map("".join, pairwise(group))
