@@ -148,6 +148,15 @@ def test_a_lent_connection_is_locked_down_and_shared_by_threads():
             database.execute("SET enable_external_access = true")
 
 
+@pytest.mark.parametrize("value", ["k + 1", "'gnu'::beast"])
+def test_an_error_shows_no_enum_label(tmp_path, value):
+    script = "CREATE TYPE beast AS ENUM ('it''s (a)', 'zebra'); CREATE TABLE t (k beast)"
+    database = Database(write(tmp_path / "a.db", script), samples=False)
+    text = database.call(sql=f"SELECT {value} FROM t RIGHT JOIN range(1) ON true").text
+    assert "ENUM" in text
+    assert "zebra" not in text
+
+
 def test_a_preview_does_not_read_the_rest(engine):
     sql = "SELECT range, 'row ' || range FROM range(1000000000000)"
     assert engine.query(sql, (), Stop(10), lambda _, rows: len(list(islice(rows, 50)))) == 50

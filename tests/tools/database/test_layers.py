@@ -146,9 +146,10 @@ def test_any_text_in_a_string_stays_text(shop, text):
         ("SELECT " + "NOT " * 5_000 + "1", "can't be checked"),
         ("SELECT 1 FROM orders" + " JOIN orders" * 40, "can't be checked"),
         ("SELECT " + "struct(" * 29 + "1" + ")" * 29, "No such function"),
+        ("SELECT " + "interval(" * 29 + "nope(1)" + ")" * 29, "checked|No such function"),
         ("-- nothing", "empty"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 @pytest.mark.timeout(10)
 def test_limits(sql, message):

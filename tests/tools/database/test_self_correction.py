@@ -111,6 +111,18 @@ def test_postgres_enums_and_its_own_operators(postgres):
         assert 'Did you mean crm."Leads"?' in database.call(sql="SELECT * FROM leads").text
 
 
+def test_a_postgres_enum_with_many_labels(postgres):
+    labels = ", ".join(f"'land {n}'" for n in range(40))
+    url = postgres.create(
+        "enums",
+        f"CREATE TYPE land AS ENUM ('UK', {labels}); CREATE TABLE leads(country land)",
+        "INSERT INTO leads VALUES ('UK')",
+    )
+    with closing(Database(url)) as database:
+        sql = "SELECT count(*) FROM leads WHERE country = 'United Kingdom'"
+        assert UK in database.call(sql=sql).text
+
+
 def test_the_wording(opened):
     result = opened().call(sql=MISSES[0])
     assert result.rows == [[0]]

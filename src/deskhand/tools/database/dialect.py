@@ -34,6 +34,7 @@ class Dialect:
         recursive_sees_all: Whether after WITH RECURSIVE each CTE's name means it throughout.
         function_schema: The one schema that may stand before a function's name.
         tables_take_arguments: Whether `name(…)` after FROM may be a table, as in SQLite.
+        in_takes_a_value: Whether in `x IN name` the name is a list or a text, and never a table.
     """
 
     title: str
@@ -54,6 +55,7 @@ class Dialect:
     recursive_sees_all: bool = False
     function_schema: str = ""
     tables_take_arguments: bool = False
+    in_takes_a_value: bool = False
 
     def key(self, name: str, schema: str = "") -> str:
         """A table's key in an allow-list: bare in the default schema, else `schema.name`."""
@@ -79,6 +81,11 @@ class Dialect:
         if self.fold_unquoted and self.fold_unquoted(name) != name:
             return False
         return name.isidentifier() and name.lower() not in self.keywords
+
+
+def lower_ascii(name: str) -> str:
+    """SQLite, DuckDB and PostgreSQL change the case of ASCII letters only, as bytes.lower does."""
+    return name.encode(errors="replace").lower().decode()
 
 
 def _parts(name: str, schema: str) -> list[str]:

@@ -26,6 +26,13 @@ _NODES_PER_TOKEN, _SPARE_NODES = 4, 20_000
 _FENCE = re.compile(r"```(?:[ \t]*\w*sql\w*\b|[ \t]*\r?\n)?(.*?)(?:```;?)?", re.I | re.S)
 _NESTING = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
 _BEFORE_TYPE = (TokenType.ALIAS, TokenType.DCOLON)
+# These name types too, but a bracket after them holds a query or an amount.
+_NOT_CALLS = {TokenType.UNION, TokenType.INTERVAL}
+# As in VARCHAR(3) and DECIMAL(5, 2). Nothing nests in these, so the parser may try both readings.
+_SIZES = {
+    (TokenType.L_PAREN, TokenType.NUMBER, TokenType.R_PAREN),
+    (TokenType.L_PAREN, TokenType.NUMBER, TokenType.COMMA, TokenType.NUMBER, TokenType.R_PAREN),
+}
 _BEFORE_QUERY = {
     *(TokenType.L_PAREN, TokenType.R_PAREN, TokenType.ALL, TokenType.DISTINCT),
     *(TokenType.UNION, TokenType.INTERSECT, TokenType.EXCEPT),
@@ -53,8 +60,8 @@ def check(sql: str, dialect: Dialect, allowed: Set[str] | None) -> set[str]:
     if dialect.check_text:
         dialect.check_text(sql)
     sql = placeholders.spaced(sql, dialect.parser)
-    query = _parse(sql, dialect)
-    if not isinstance(query, exp.Query | exp.Values):
+    query = parse(sql, dialect)
+    if not isinstance(query, exp.Query | exp.Values | exp.Pivot):
         raise Unreadable if isinstance(query, exp.Condition | exp.Alias) else NotAQuery
     if dialect.check_tree:
         dialect.check_tree(query)
@@ -62,20 +69,21 @@ def check(sql: str, dialect: Dialect, allowed: Set[str] | None) -> set[str]:
     for node, ctes in _walk(query, dialect):
         if isinstance(node, _EFFECTS):
             raise NotAQuery
-        if _stands_for_table(node):
+        if _stands_for_table(node, dialect):
             tables |= _check_table(node, ctes, sql, dialect, allowed)
         elif isinstance(node, exp.Func) and not _names_table(node):
             _check_function(node, sql, dialect)
     return tables
 
 
-def _parse(sql: str, dialect: Dialect) -> exp.Expr:
+def parse(sql: str, dialect: Dialect) -> exp.Expr:
+    """The tree of one statement, not yet judged. Raises a ToolError if there is none."""
     grammar = sqlglot.Dialect.get_or_raise(dialect.parser)
     silence = _parsing.set(True)
     try:
         tokens = list(_spelt_out(_one_statement(grammar.tokenize(sql))))
         parser = grammar.parser(max_nodes=len(tokens) * _NODES_PER_TOKEN + _SPARE_NODES)
-        _settle_calls(tokens, parser.TYPE_TOKENS)
+        _settle_calls(tokens, parser.TYPE_TOKENS - _NOT_CALLS)
         statement = parser.parse(tokens, sql)[0]
     except ToolError:
         raise
@@ -103,23 +111,27 @@ def _one_statement(tokens: list[Token]) -> list[Token]:
 
 
 def _spelt_out(tokens: list[Token]) -> Iterator[Token]:
-    """Show `TABLE name` as `SELECT * FROM name`. sqlglot takes it for a column and its alias."""
-    before = TokenType.L_PAREN
-    for token in tokens:
-        if token.token_type is TokenType.TABLE and before in _BEFORE_QUERY:
-            for kind, text in _SELECT_ALL:
+    """Show the short forms of a query as SELECTs that read the same tables.
+
+    sqlglot takes `TABLE name` for a column and its alias, and knows VALUES only in some places.
+    """
+    kinds = [TokenType.L_PAREN, *(token.token_type for token in tokens), None]
+    for before, token, after in zip(kinds, tokens, kinds[2:], strict=False):
+        is_rows = token.token_type is TokenType.VALUES and after is TokenType.L_PAREN
+        if before in _BEFORE_QUERY and (is_rows or token.token_type is TokenType.TABLE):
+            for kind, text in _SELECT_ALL[:1] if is_rows else _SELECT_ALL:
                 yield Token(kind, text, token.line, token.col, token.start, token.end)
         else:
             yield token
-        before = token.token_type
 
 
 def _settle_calls(tokens: list[Token], types: Set[TokenType]) -> None:
     """Mark date( and its like as calls. Trying each as a type first doubles the work per level."""
-    for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
-        is_call = after.token_type is TokenType.L_PAREN and before.token_type not in _BEFORE_TYPE
-        if is_call and token.token_type in types:
-            token.token_type = TokenType.VAR
+    for index, token in enumerate(tokens[1:], 1):
+        if token.token_type in types and tokens[index - 1].token_type not in _BEFORE_TYPE:
+            after = tuple(each.token_type for each in tokens[index + 1 : index + 6])
+            if after[:1] == (TokenType.L_PAREN,) and _SIZES.isdisjoint((after[:3], after)):
+                token.token_type = TokenType.VAR
 
 
 def _walk(query: exp.Expr, dialect: Dialect) -> Iterator[tuple[exp.Expr, frozenset[str]]]:
@@ -148,8 +160,8 @@ def _walk(query: exp.Expr, dialect: Dialect) -> Iterator[tuple[exp.Expr, frozens
             pending.append((cte, outer | visible))
 
 
-def _stands_for_table(node: exp.Expr) -> bool:
-    if isinstance(node.parent, exp.In):
+def _stands_for_table(node: exp.Expr, dialect: Dialect) -> bool:
+    if isinstance(node.parent, exp.In) and not dialect.in_takes_a_value:
         return node.arg_key == "field"  # x IN some_table
     return isinstance(node, exp.Table) and node.arg_key != "indexed"
 
@@ -184,7 +196,7 @@ def _check_table(
 def _check_table_function(
     call: exp.Func, path: list[exp.Expr], sql: str, dialect: Dialect, allowed: Set[str] | None
 ) -> set[str]:
-    name = _function_name(call, sql) or call.sql_name()
+    name = _function_name(call, sql) or _usual_name(call)
     schema = ".".join(map(dialect.meant, path))
     if name.lower() in dialect.table_functions and schema in ("", dialect.function_schema):
         return set()
@@ -219,3 +231,8 @@ def _function_name(function: exp.Func, sql: str) -> str:
         return function.name
     place = function.meta
     return sql[place["start"] : place["end"] + 1].strip('"`[]') if "start" in place else ""
+
+
+def _usual_name(function: exp.Func) -> str:
+    """sqlglot spells the name of its class JSONTable as J_S_O_N_TABLE."""
+    return re.sub(r"(?<![A-Z])([A-Z])_(?=[A-Z]_)", r"\1", function.sql_name())

@@ -23,7 +23,7 @@ def parse(sql: str, parameters: Sequence[Any], dialect: Dialect) -> exp.Expr | N
     """The query with its text parameters in their places, or None if it can't be read."""
     try:
         sql = placeholders.spaced(sql, dialect.parser)
-        return guard._parse(_filled(sql, parameters, dialect) if parameters else sql, dialect)
+        return guard.parse(_filled(sql, parameters, dialect) if parameters else sql, dialect)
     except (ToolError, SqlglotError):
         return None
 

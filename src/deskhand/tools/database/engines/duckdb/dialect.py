@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from deskhand.tools.database.dialect import Dialect
+from deskhand.tools.database.dialect import Dialect, lower_ascii
 from deskhand.tools.database.engines.duckdb.functions import FUNCTIONS, TABLE_FUNCTIONS
 from deskhand.tools.database.errors import NotAQuery
 
@@ -19,11 +19,6 @@ _KEYWORDS = """
 """
 
 
-def _fold(name: str) -> str:
-    # DuckDB ignores the case of ASCII letters only, as bytes.lower does.
-    return name.encode(errors="replace").lower().decode()
-
-
 def _check_tree(query: exp.Expr) -> None:
     # These take a table's name as a string, too.
     if query.find(exp.Summarize, exp.Describe, exp.Show):
@@ -34,11 +29,12 @@ DUCKDB = Dialect(
     title="DuckDB",
     parser="duckdb",
     default_schema="main",
-    fold=_fold,
+    fold=lower_ascii,
     keywords=frozenset(_KEYWORDS.split()),
     functions=FUNCTIONS,
     table_functions=TABLE_FUNCTIONS,
     ctes_see_later_ones=False,
+    in_takes_a_value=True,
     function_advice=(
         "Use DuckDB's functions, such as strftime(d, '%Y-%m'), date_trunc('month', d), "
         "current_date - INTERVAL 7 DAY, date_diff('day', a, b), substr(s, 1, 3), a || b."

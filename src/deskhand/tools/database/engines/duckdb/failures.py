@@ -18,10 +18,12 @@ _UNKNOWN = {
 }
 # Its suggestions can name tables that aren't allowed.
 _TRAILER = re.compile(r"\n\s*(?:LINE \d+:|Did you mean|Candidate (?:functions|macros))")
+# It also spells out an enum's labels, which `samples=False` keeps from the model.
+_ENUM = re.compile(r"ENUM\('(?:[^']|'')*'(?:, '(?:[^']|'')*')*\)")
 
 
 def translate(error: Exception) -> Exception:
-    message = _TRAILER.split(str(error))[0]
+    message = _TRAILER.split(_ENUM.sub("ENUM", str(error)))[0]
     if isinstance(error, duckdb.InterruptException):
         return TimeoutError()
     if TOO_LARGE in message:

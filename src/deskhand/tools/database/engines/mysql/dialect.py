@@ -48,7 +48,7 @@ def dialect(title: str = "MySQL", database: str = "", ignores_case: bool = False
         fold=str.lower if ignores_case else str,
         keywords=frozenset(_KEYWORDS.split()),
         functions=FUNCTIONS,
-        table_functions=frozenset({"json_table", exp.JSONTable.sql_name().lower()}),
+        table_functions=frozenset({"json_table"}),
         ctes_see_later_ones=False,
         function_advice=(
             f"Use {title}'s functions, such as DATE_FORMAT(d, '%Y-%m'), "

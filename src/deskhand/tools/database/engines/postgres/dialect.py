@@ -5,7 +5,7 @@ import re
 from sqlglot import exp
 
 from deskhand.core.errors import ToolError
-from deskhand.tools.database.dialect import Dialect
+from deskhand.tools.database.dialect import Dialect, lower_ascii
 from deskhand.tools.database.engines.postgres.functions import SAFE
 from deskhand.tools.database.errors import UnknownFunction
 
@@ -25,11 +25,6 @@ _ESCAPED_NAME = re.compile(r'(?<![\w"\'])u&"', re.IGNORECASE)
 _SERVER_FUNCTION = re.compile(
     r"(pg|lo|dblink|txid)_.*|dblink|nextval|currval|current_setting|setseed|ts_stat|to_reg.*"
 )
-
-
-def lower(name: str) -> str:
-    """As PostgreSQL reads a name without quotes: only ASCII letters change."""
-    return name.encode(errors="replace").lower().decode()
 
 
 def is_system_schema(schema: str) -> bool:
@@ -59,7 +54,7 @@ POSTGRES = Dialect(
     parser="postgres",
     default_schema="public",
     fold=str,
-    fold_unquoted=lower,
+    fold_unquoted=lower_ascii,
     keywords=frozenset(_KEYWORDS.split()),
     functions=SAFE,
     table_functions=SAFE,

@@ -121,7 +121,9 @@ def tables(
 def _column(name: str, declared: str, is_text: bool, comment: str, labels: Any) -> Column:
     if labels and len(labels) <= _MAX_LABELS:
         declared = "enum(" + ",".join("'" + x.replace("'", "''") + "'" for x in labels) + ")"
-    elif not labels:
+    elif labels:
+        declared = "enum"
+    else:
         for long, short in _SHORTER.items():
             declared = declared.replace(long, short)
     return Column(name, declared, is_text, comment)

@@ -16,8 +16,8 @@ from psycopg.errors import Diagnostic
 
 from deskhand.core.errors import ToolError
 from deskhand.core.escaping import printable
+from deskhand.tools.database.dialect import lower_ascii
 from deskhand.tools.database.engines.postgres import session, statement
-from deskhand.tools.database.engines.postgres.dialect import lower
 from deskhand.tools.database.engines.postgres.functions import SAFE
 from deskhand.tools.database.engines.postgres.session import Connection
 from deskhand.tools.database.errors import Unavailable, UnknownTable
@@ -97,7 +97,7 @@ def vet(connection: Connection, sql: str, may_read: MayRead) -> list[statement.F
 
 
 def _names(sql: str) -> dict[str, list[str]]:
-    words = {spelt for word in _WORD.findall(sql) for spelt in (lower(word), word.lower())}
+    words = {spelt for word in _WORD.findall(sql) for spelt in (lower_ascii(word), word.lower())}
     return {"words": [*words, *{name.replace('""', '"') for name in _QUOTED.findall(sql)}]}
 
 

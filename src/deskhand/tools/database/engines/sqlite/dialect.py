@@ -1,6 +1,6 @@
 """SQLite's names and functions."""
 
-from deskhand.tools.database.dialect import Dialect
+from deskhand.tools.database.dialect import Dialect, lower_ascii
 
 # Left out on purpose: load_extension, fts3_tokenizer, optimize, sqlite_log and the shell's
 # readfile, writefile and edit.
@@ -34,16 +34,11 @@ _KEYWORDS = """
 """
 
 
-def _fold(name: str) -> str:
-    # SQLite ignores the case of ASCII letters only, as bytes.lower does.
-    return name.encode(errors="replace").lower().decode()
-
-
 SQLITE = Dialect(
     title="SQLite",
     parser="sqlite",
     default_schema="main",
-    fold=_fold,
+    fold=lower_ascii,
     keywords=frozenset(_KEYWORDS.split()),
     functions=frozenset(_FUNCTIONS.split()),
     table_functions=frozenset({"json_each", "json_tree", "jsonb_each", "jsonb_tree"}),

@@ -8,6 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from deskhand.core import secrets
 from deskhand.core.errors import SetupError
+from deskhand.tools.database.engines import SUPPORTED
 
 
 class Changed(Exception):
@@ -17,7 +18,7 @@ class Changed(Exception):
 def find(location: str) -> Path:
     text = _path_in_url(location) if "://" in location else location
     if text in ("", ":memory:"):
-        raise SetupError("The source names no file. Give the path of an SQLite file.")
+        raise SetupError(f"The source names no file. {SUPPORTED}")
     # A mistyped URL lands here as a path, with its password before the @.
     shown = secrets.one_line("…@" + text.rpartition("@")[2] if "@" in text else text)
     try:
@@ -27,7 +28,7 @@ def find(location: str) -> Path:
         problem = "is a folder, not a database" if path.is_dir() else "doesn't exist"
     except (OSError, RuntimeError):
         problem = "can't be reached"
-    raise SetupError(f"{shown} {problem}. Give the path of an SQLite file.")
+    raise SetupError(f"{shown} {problem}. {SUPPORTED}")
 
 
 def _path_in_url(location: str) -> str:
