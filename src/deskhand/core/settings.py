@@ -75,6 +75,7 @@ class Settings(_Section):
     tools: Names | None = None
     load: Places = []
     offline: bool = False
+    allow: Names = []
     tool_timeout: PositiveFloat = DEFAULT_TIMEOUT
     max_result_chars: PositiveInt = DEFAULT_MAX_RESULT_CHARS
 
@@ -94,6 +95,24 @@ class Settings(_Section):
     allow_packages: bool = False
     e2b_url: str | None = None
     e2b_sandbox_url: str | None = None
+
+    search: Literal["tavily", "brave", "bocha", "searxng", "duckduckgo"] | None = None
+    search_results: Annotated[int, pydantic.Field(ge=1, le=20)] = 5
+    search_depth: Literal["basic", "advanced", "fast", "ultra-fast"] | None = None
+    search_topic: Literal["general", "news", "finance"] = "general"
+    search_timeout: PositiveFloat = 20
+    redis_url: str | None = None
+    tavily_url: str | None = None
+    brave_url: str | None = None
+    bocha_url: str | None = None
+    searxng_url: str | None = None
+    duckduckgo_url: str | None = None
+
+    weather: Literal["open-meteo", "openweathermap"] | None = None
+    weather_timeout: PositiveFloat = 20
+    open_meteo_url: str | None = None
+    open_meteo_geocoding_url: str | None = None
+    openweathermap_url: str | None = None
 
 
 def home() -> Path:
