@@ -1,5 +1,6 @@
 """Reads the text files that people save, whatever their editor chose."""
 
+import re
 from pathlib import Path
 from typing import TextIO
 
@@ -8,6 +9,8 @@ from deskhand.core.errors import SetupError
 # Left to consider every encoding, the detector mistakes short files for rarer ones.
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
 _SAMPLE_BYTES = 64 * 1024
+# No other byte can be part of a longer character.
+_WORD = re.compile(rb"[0-9@-\xff]+")
 
 
 def read_text(path: Path) -> str:
@@ -33,14 +36,21 @@ def open_text(path: Path) -> TextIO:
 
 
 def _sample(path: Path) -> bytes:
-    """The first lines that aren't ASCII. Those that are would only drown the evidence."""
-    sample = b""
+    """The first words that aren't ASCII, once each.
+
+    ASCII drowns the evidence, and the detector takes a few characters repeated for an accident.
+    """
+    words: dict[bytes, bytes] = {}
+    size = 0
     with path.open("rb") as file:
         while chunk := file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES):
             if b"\0" in chunk or chunk.startswith((b"\xff\xfe", b"\xfe\xff")):
-                return sample or chunk  # UTF-16 can't be cut into lines as bytes
+                return b" ".join(words.values()) or chunk  # UTF-16 can't be cut into lines as bytes
             if not chunk.isascii():
-                sample += b"".join(line for line in chunk.splitlines(True) if not line.isascii())
-            if len(sample) > _SAMPLE_BYTES:
+                for word in _WORD.findall(chunk):
+                    if not word.isascii():
+                        words.setdefault(word.translate(None, b"0123456789"), word)
+                        size += len(word)
+            if size > _SAMPLE_BYTES:
                 break
-    return sample
+    return b" ".join(words.values()) + b" \n" * bool(words)

@@ -69,7 +69,7 @@ def test_merged_labels_repeat_and_merged_amounts_count_once(load):
 def test_a_merged_header_of_two_rows_away_from_the_corner(load):
     rows = [[], [None, "who", "Q1", None], [None, None, "a", "b"], [None, "Ann", 1, 2]]
     loaded = load(xlsx(["B2:B3", "C2:D2"], s=rows), "a.xlsx")
-    assert (loaded.names, loaded.rows) == (["who", "a", "b"], [("Ann", 1, 2)])
+    assert (loaded.names, loaded.rows) == (["who", "Q1 a", "Q1 b"], [("Ann", 1, 2)])
 
 
 def test_stored_numbers_are_never_in_doubt(load):

@@ -13,6 +13,9 @@ Row = tuple[int, list[str]]
 
 HEAD_ROWS = 60
 _DETAIL = re.compile(r"#\s*\w.*|```.*|.*[:：]|[^:：]{1,30}(: |：).+")
+_SCALE = re.compile(
+    r"单位\s*[:：]\s*(人民币)?[十百千万亿]*[美港欧]?元|\bin (thousands|millions|billions)\b", re.I
+)
 _UNIT = re.compile(
     r"[(\[（].{1,12}[)\]）]|units?|text|单位|[万亿千]元|[ymd]{2,4}([-/.][ymd]{2,4}){2}"
 )
@@ -27,6 +30,8 @@ class Layout:
     header: list[str] = field(default_factory=list)
     units: list[str] = field(default_factory=list)
     title: str = ""
+    scale: str = ""
+    has_values: bool = False
     caveats: list[str] = field(default_factory=list)
 
 
@@ -39,11 +44,14 @@ def find(head: list[Row]) -> Layout:
         above = words.rows([number for number, _ in head[:top]])
         layout.caveats.append(f"Set aside {above} above the table, as a title or notes.")
         layout.title = _filled(rows[0])[0][:200] if len(_filled(rows[0])) == 1 else ""
+        scale = _SCALE.search(" ".join(cell for row in rows[:top] for cell in row))
+        layout.scale = f"({scale[0]})" if scale else ""
     if not _is_header(rows[top], rows[top + 1 :]):
         layout.caveats.append("No row names the columns, so they are numbered.")
         return layout
     layout.header = layout.names = rows[top]
     layout.start += 1
+    layout.has_values = bool(_value_columns(rows[top + 1 :]))
     if any(map(words.is_value, rows[top])):
         layout.caveats.append(f"Took row {head[top][0]} as the header, though it has values.")
     while layout.start < min(len(rows) - 1, top + 4):
@@ -100,6 +108,8 @@ def _top(head: list[Row]) -> int:
             continue
         if apart and header_below and (width <= 2 or counts[place] < counts[place + 1]):
             continue
+        if not apart and _groups_by_year(row, below, body):
+            return place
         if counts[place] * 2 > width:
             if labels or not header_below:
                 return place
@@ -112,6 +122,13 @@ def _top(head: list[Row]) -> int:
         elif counts[place] > 2 and labels and not header_below:
             return place  # rows below have more cells than the header
     return len(head) - 1 if counts[-1] > max(counts[:-1], default=0) and len(head) < 30 else 0
+
+
+def _groups_by_year(row: list[str], below: list[str], body: list[list[str]]) -> bool:
+    """Years with gaps between them, over names that repeat under each."""
+    years = [cell for cell in row[1:] if _is_year(cell.lstrip(STORED))]
+    repeats = len(set(below)) < len(_filled(below))
+    return len(years) == len(_filled(row[1:])) > 1 and repeats and _names_values(below, body)
 
 
 def _header_follows(rows: list[list[str]], place: int) -> bool:
@@ -190,10 +207,10 @@ def _is_lower_header(upper: list[str], row: list[str], body: list[list[str]]) ->
 
 
 def _joined(upper: list[str], lower: list[str]) -> list[str]:
-    """The lower names, with their group's name where they would otherwise repeat."""
+    """The lower names, with their group's name where they would repeat or lose their period."""
     names, group = [], ""
     for above, name in itertools.zip_longest(upper, lower, fillvalue=""):
         group = above or group
-        repeats = name and name != group and lower.count(name) > 1
-        names.append(f"{group} {name}" if repeats else name or above)
+        needed = lower.count(name) > 1 or re.search(r"\d", group)
+        names.append(f"{group} {name}" if needed and name and name != group else name or above)
     return names

@@ -63,7 +63,8 @@ def load_sheet(
     db.execute(f"CREATE TABLE {DUCKDB.quote(name)} AS SELECT {selected} FROM {_without(aside)}")
     caveat = " ".join([*sheet.caveats, *found.caveats, *caveats, *said])
     described = tuple(column for column, _ in columns)
-    return Table(name, "TABLE", described, comment=found.title, caveat=caveat)
+    comment = " ".join(filter(None, [found.title * options.samples, found.scale]))
+    return Table(name, "TABLE", described, comment=comment, caveat=caveat)
 
 
 def _without(aside: list[int]) -> str:

@@ -58,6 +58,10 @@ def _holds_codes(column: Profile) -> bool:
     found = column.numbers.values()
     if any(n.is_code and "." not in s.text for s, n in column.numbers.items()):
         return True
+    if words.names_a_month(column.name) and all(
+        re.fullmatch(r"(19|20)\d\d\.\d\d?", shape.least) for shape in column.numbers
+    ):
+        return True  # as numbers, 2024.1 and 2024.10 would be one month
     lengths = [(len(s.text.lstrip("\x02")), s.count) for s in column.numbers]
     whole = all(re.fullmatch("\x02?9+", shape.text) for shape in column.numbers)
     long = sum(count for length, count in lengths if length >= _ID_DIGITS)

@@ -12,8 +12,12 @@ DecimalMark = Literal[".", ","]
 
 @dataclass(frozen=True, slots=True)
 class FileOptions:
-    """The first two settle only what is ambiguous. `progress` may be called from any thread."""
+    """The first two settle only what is ambiguous. `progress` may be called from any thread.
+
+    Without `samples`, a title doesn't become the table's comment: it may name a person or account.
+    """
 
     date_order: DateOrder | None = None
     decimal_mark: DecimalMark | None = None
     progress: Callable[[Progress], None] | None = None
+    samples: bool = True

@@ -78,13 +78,29 @@ def _text(cell: Cell, empty: str) -> str:
 def _without_headers(rows: Iterator[Row], found: Layout) -> Iterator[Row]:
     """Files that were joined, or printed in pages, repeat their header."""
     header, repeats = found.header if len(found.header) > 1 else None, []
+    last, restarts = 0, []
     for row in rows:
         if row[1] == header:
             repeats.append(row[0])
         else:
+            if last and row[0] > last + 1 and found.has_values and _is_names(row[1]):
+                restarts.append(row[0])
             yield row
+        last = row[0]
+    if restarts:
+        found.caveats.append(
+            f"Another table may start at {words.rows(restarts)}, and its rows are mixed in: "
+            "mind sums. The user can save it as a sheet of its own."
+        )
     if repeats:
         found.caveats.append(f"Set aside {words.rows(repeats)}, where the header is repeated.")
+
+
+def _is_names(row: list[str]) -> bool:
+    """Several labels and no value, which a signature line's `Name: Ann` isn't."""
+    if any(words.is_value(cell) or re.search("[:：]", cell) for cell in row):
+        return False
+    return sum(not words.is_missing(cell) for cell in row) > 1
 
 
 def _write_batch(rows: Iterator[Row], staged: Staged, batch: Path) -> int:

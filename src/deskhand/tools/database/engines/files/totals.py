@@ -15,25 +15,36 @@ from deskhand.tools.database.engines.files.profile import Typed
 from deskhand.tools.database.engines.files.shapes import STORED, literal
 from deskhand.tools.database.engines.files.staging import STAGED, Staged
 
-_SURE = r"grand total|sub-? ?totals?|gesamtsumme|zwischensumme|sous-total|[合总總小共]\s*[计計]"
-_LIKELY = r"totals?|totale|totaal|sum|summe|gesamt|insgesamt|overall|汇总|总和|总额"
+_SURE = (
+    r"grand total|sub-? ?totals?|gesamt(?:summe|ergebnis)|zwischensumme|sous-total"
+    r"|[合总總小共]\s*[计計]"
+)
+#: A ledger's totals have a date like any entry, and may include entries that aren't in the file.
+_LEDGER = r"本[日月季年期页](?:合计|小计|累计)"
+_LIKELY = r"totals?|totale|totaal|sum|summe|gesamt|insgesamt|overall|汇总|总和|总额|累计"
 _STATISTIC = r"average|avg|mean|median|平均值?"
-_EXACT = re.compile(rf"\W*(?:(?P<sure>{_SURE})|{_LIKELY}|{_STATISTIC})\W*(?:\(.*\))?", re.I)
+_EXACT = re.compile(
+    rf"\W*(?:(?P<sure>{_SURE})|(?P<ledger>{_LEDGER})|{_LIKELY}|{_STATISTIC})\W*(?:\(.*\))?", re.I
+)
 # Also read by RE2.
 _LOOSE = (
     rf"(?i)^[*=\- ]*(?:{_SURE}|{_LIKELY}|{_STATISTIC})(?:$|[ :：(（*.])"
-    r"|(?: total| subtotal|[合总小]计|汇总)[:：]?$"
+    r"|(?: total| subtotal| ergebnis| summe|[合总小累]计|汇总)[:：]?$"
 )
 _NOTE = re.compile(
     r"[*#※]|```|(notes?|sources?|quelle) ?:|end of (report|file|data)"
     r"|(generated|exported|printed|prepared)(:| (on|at|by|from) )"
-    r"|\(?\d+ rows?\b|(注|备注|说明|(数据)?来源|制表人?|审核人?|导出时间)\s*[:：]",
+    r"|共\s*\d+\s*[笔条]|\(?\d+ rows?\b"
+    r"|(注|备注|说明|(数据)?来源|制表人?|审核人?|导出时间)\s*[:：]",
     re.IGNORECASE,
 )
+#: How SAP marks its totals. Only the sums tell them from other marks.
+_STARS = ("*", "**", "***")
 #: Searched all the way down. At the foot, every column is.
 _LABEL_COLUMNS = 6
 #: With more labelled rows than this, the label is a value in the data.
 _MAX_SUSPECTS = 20_000
+_END = 2**62
 
 
 @dataclass(slots=True)
@@ -47,16 +58,19 @@ class Suspects:
 
 
 def suspects(db: DuckDBPyConnection, staged: Staged, places: list[int]) -> Suspects:
-    found = Suspects([place for place in places if _is_labelling(staged.sample[:200], place)])
+    plain = [row for _, row in staged.sample[:200] if not _label(row)][:-1]
+    found = Suspects([place for place in places if _is_labelling(plain, place)])
     if staged.count < 2:
         return found
     if len(places) > 1:
-        tests = (f"regexp_matches(c{p}, {literal(_LOOSE)})" for p in places[:_LABEL_COLUMNS])
+        tests = [f"regexp_matches(c{p}, {literal(_LOOSE)})" for p in places[:_LABEL_COLUMNS]]
+        tests += [f"c{p} IN {_STARS}" for p in places[:2]]
         query = f"FROM {STAGED} WHERE {' OR '.join(tests)} ORDER BY n DESC LIMIT {_MAX_SUSPECTS}"
         labelled = db.execute(query).fetchall()
         if len(labelled) == _MAX_SUSPECTS:
+            if any(_label([cell or "" for cell in cells]) for _, *cells in labelled):
+                found.caveats.append("Many rows are labelled as totals and were kept: mind sums.")
             labelled = labelled[:1]
-            found.caveats.append("Many rows are labelled as totals and were kept: mind sums.")
         found.rows = {n: [cell or "" for cell in cells] for n, *cells in reversed(labelled)}
     tail = list(staged.tail)
     if len(places) > _LABEL_COLUMNS:
@@ -70,8 +84,8 @@ def suspects(db: DuckDBPyConnection, staged: Staged, places: list[int]) -> Suspe
     return found
 
 
-def _is_labelling(sample: list[Row], place: int) -> bool:
-    cells = [at(row, place) for _, row in sample if not _label(row)][:-1]
+def _is_labelling(rows: list[list[str]], place: int) -> bool:
+    cells = [at(row, place) for row in rows]
     labels = sum(bool(cell) and not words.is_amount(cell) for cell in cells)
     counter = place == 0 and all(cell.lstrip(STORED).isdigit() for cell in cells)
     return bool(cells) and (labels >= 0.8 * len(cells) or counter)
@@ -88,6 +102,12 @@ def _is_sparse(row: list[str], labelling: list[int]) -> bool:
 
 def _notes(tail: list[Row], found: Suspects, places: list[int]) -> list[int]:
     """The last rows, if they are remarks. A row with only a name in it is still data."""
+    for place, (_, row) in enumerate(tail[1:], 1):
+        below = [cell for _, cells in tail[place + 1 :] for cell in cells[:1]]
+        lone = len(places) > 1 and len(list(filter(None, row))) == 1
+        ruled = lone and re.fullmatch("[-=_]{10,}", next(filter(None, row)))
+        if ruled and all(_NOTE.match(cell) or re.search(r"\D[:：]", cell) for cell in below):
+            return [n for n, _ in tail[place:]]
     start = len(tail)
     while start > 1 and _may_be_note(tail[start - 1][1], places):
         start -= 1
@@ -126,6 +146,10 @@ def confirm(
         exact = _EXACT.fullmatch(_label(row))
         if statistic := bool(re.search(rf"\b(?:{_STATISTIC})\b", _label(row), re.I)):
             share = overall.means().share(stated) if number in foot else 0  # or it is a rating
+        leads = exact and not statistic and not overall.count
+        if leads and _is_sparse(row, found.labelling) and _heads(db, rows, amounts, stated):
+            totals.append(number)
+            continue
         if _is_total(row, found.labelling, share, overall.count, number in foot):
             totals.append(number)
             unequal += [number] * (not share and not statistic)
@@ -141,6 +165,17 @@ def confirm(
         (found.notes, "Set aside {} below the table, as notes."),
     ]
     return totals, found.caveats + [text.format(words.rows(ns)) for ns, text in said if ns]
+
+
+def _heads(
+    db: DuckDBPyConnection,
+    rows: str,
+    amounts: dict[int, Typed],
+    stated: dict[int, list[tuple[float, float]]],
+) -> bool:
+    """Whether these are the sums of all the rows, as yearbooks print them first."""
+    everything = _Sums(*_sums_between(db, [_END], rows, amounts).get(_END, (0, {})))
+    return everything.count > 1 and everything.share(stated) >= 0.5
 
 
 def _foot(found: Suspects, between: dict[int, tuple[int, dict[int, float]]], last: int) -> set[int]:
@@ -160,9 +195,11 @@ def _is_total(row: list[str], labelling: list[int], share: float, above: int, fo
     if not above:
         return False
     if not label:
-        return share > 0.5 and above > 1
+        return sparse and share > 0.5 and above > 1
     if not exact:
         return sparse and share >= 0.5 and (above > 1 or leaves_gaps)
+    if exact["ledger"]:
+        return True
     if exact["sure"]:
         return sparse or share > 0
     if sparse:

@@ -16,6 +16,7 @@ _CODE = re.compile(
     r"|\b(no|nr|number)$|号$|号码|[编代条]码|邮编|电话|手机|版本|身份证"
 )
 _PERIOD = re.compile(r"\b(year|quarter|month|week|order|invoice|group)$|^(年份?|年度|季度|月份?)$")
+_MONTH = re.compile(r"\b(month|period|periode|monat|ym)$|月份?$|期间$")
 _DATE = re.compile(r"(?<!\bto )\b(date|datum|fecha|dob)$|^date\b|日期|生日")
 
 
@@ -40,6 +41,10 @@ def names_a_code(name: str) -> bool:
 
 def names_a_key(name: str) -> bool:
     return names_a_code(name) or bool(_PERIOD.search(_words(name)))
+
+
+def names_a_month(name: str) -> bool:
+    return bool(_MONTH.search(_words(name)))
 
 
 def names_a_date(name: str) -> bool:

@@ -45,7 +45,12 @@ def _delimiter(start: list[str]) -> str:
         return _NONE
     if widths[best][0] == 1:  # a title, or the header of the only column
         numbers = all(_NUMBER.fullmatch(line.strip()) for line in start[1:])
-        if (numbers and best == ",") or len(table) == 1 or table.count(1) * 2 >= len(table):
+        prose = not any(re.search(r",\S|\d", line) for line in start[1:])  # Smith, John
+        if (
+            ((numbers or prose) and best == ",")
+            or len(table) == 1
+            or table.count(1) * 2 >= len(table)
+        ):
             return _NONE
     return best
 

@@ -10,11 +10,13 @@ from datetime import datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 import python_calamine as calamine
 
 from deskhand.core.errors import SetupError
 from deskhand.tools.database.engines.files import words
+from deskhand.tools.database.engines.files.readers import padding
 from deskhand.tools.database.engines.files.readers.sheet import Cell, Sheet
 
 MAX_UNPACKED_BYTES = 1024 * 1024 * 1024
@@ -55,6 +57,8 @@ def _explaining(path: Path) -> Iterator[None]:
         with path.open("rb") as file:
             encrypted = "EncryptedPackage".encode("utf-16-le") in file.read(MAX_UNPACKED_BYTES >> 4)
         raise (locked if encrypted else corrupt) from error
+    except ParseError as error:
+        raise corrupt from error
     except BaseException as error:
         if type(error).__name__ == "PanicException":  # from Rust, and not importable
             raise corrupt from error
@@ -74,7 +78,7 @@ def _inspect(path: Path) -> list[str]:
                 while chunk := file.read(1 << 20):
                     if cells := _FILLED_CELL.findall(overlap + chunk):
                         height = max(height, *(int(row) for _, row in cells))
-                        width = max(width, *map(_column_number, {c for c, _ in cells}))
+                        width = max(width, *map(padding.column_number, {c for c, _ in cells}))
                     unsaved += len(_UNSAVED_FORMULA.findall(_EMPTY_TEXT_FORMULA.sub(b"", chunk)))
                     overlap = chunk[-100:]
             if height * width > MAX_SHEET_CELLS:
@@ -86,10 +90,6 @@ def _inspect(path: Path) -> list[str]:
     return [f"The workbook has formulas with no saved result, read as NULL. {advice}"] * (
         unsaved > 0
     )
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def _rows(
@@ -106,9 +106,15 @@ def _rows(
         merges = _Merges(sheet, caveats)
         place, count, height = book.sheet_names.index(name), len(book.sheet_names), sheet.end[0] + 1
         rows: Any = sheet.iter_rows(preserve_errors=True)
+        padded = padding.padded_rows(path, name)
         for number, values in enumerate(rows):
             margin: list[Cell] = [""] * (sheet.end[1] + 1 - len(values))
-            yield merges.fill(number, margin + [_cell(value) for value in values])
+            row = margin + [_cell(value) for value in values]
+            for column, pattern in next(padded, {}).items():
+                cell = row[column] if column < len(row) else ""
+                if isinstance(cell, Decimal) and cell >= 0 and cell == cell.to_integral():
+                    row[column] = padding.shown(int(cell), pattern)
+            yield merges.fill(number, row)
             if number % 5000 == 4999:
                 advance((place + number / height) / count)
 
