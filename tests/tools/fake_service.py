@@ -1,4 +1,4 @@
-"""A loopback HTTP server for fakes of outside services, with the faults that any of them can have."""
+"""A loopback HTTP server for fakes of outside services, with the faults that any can have."""
 
 import contextlib
 import gzip

@@ -3,19 +3,28 @@
 import asyncio
 import contextlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 from deskhand.core import http, secrets
 from deskhand.core.errors import ToolError
+from deskhand.core.results import ToolResult
 
 MAX_REPLY_BYTES = 4 * 1024 * 1024
 
 Trouble = Literal["key", "credit", "throttled", "outage", "request"]
 
 _USUAL_TROUBLE: dict[int, Trouble] = {401: "key", 402: "credit", 403: "key", 429: "throttled"}
+
+
+class ServiceError(ToolError):
+    """A failure that no other arguments would mend."""
+
+    def result(self) -> ToolResult:
+        """The failed step, which a small model isn't urged to retry."""
+        return ToolResult(ok=False, text=secrets.redact(str(self)), next_move="answer")
 
 
 @dataclass(frozen=True)
@@ -116,10 +125,19 @@ class Service:
         elif trouble == "outage":
             text = f"is out of service {why}. Tell the user to try again later."
         elif trouble == "request" or reply.status in (400, 414, 422):
-            text = f"refused the request {why}. Change the arguments."
+            return ToolError(f"{self.title} refused the request {why}. Change the arguments.")
         else:
             text = f"didn't serve the request {why}. Tell the user to check {self.url_variable}."
-        return ToolError(f"{self.title} {text}")
+        return ServiceError(f"{self.title} {text}")
+
+    @contextlib.asynccontextmanager
+    async def in_time(self) -> AsyncIterator[None]:
+        """One timeout for all that is inside it."""
+        try:
+            async with asyncio.timeout(self.timeout):
+                yield
+        except TimeoutError:
+            raise self.timed_out() from None
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
@@ -135,31 +153,31 @@ class Service:
         return "".join(filter(str.isprintable, secrets.one_line(said, 160))).rstrip(".")
 
     def malformed(self) -> ToolError:
-        return ToolError(
+        return ServiceError(
             f"{self.title} sent a malformed reply. "
             f"Tell the user to try again later, or to check {self.url_variable}."
         )
 
     def too_large(self) -> ToolError:
-        return ToolError(
+        return ServiceError(
             f"{self.title} sent a reply of over {MAX_REPLY_BYTES >> 20} MB, which wasn't read. "
             f"Tell the user to check {self.url_variable}."
         )
 
     def timed_out(self) -> ToolError:
-        return ToolError(
+        return ServiceError(
             f"{self.title} didn't answer within {self.timeout:g} s. "
             "Tell the user to try again later."
         )
 
     def unreachable(self) -> ToolError:
-        return ToolError(
+        return ServiceError(
             f"{self.title} can't be reached. "
             f"Tell the user to check the network, HTTPS_PROXY and {self.url_variable}."
         )
 
     def untrusted(self) -> ToolError:
-        return ToolError(
+        return ServiceError(
             f"{self.title}'s certificate isn't trusted. "
             "Tell the user to name their certificate authority in SSL_CERT_FILE."
         )
@@ -177,7 +195,7 @@ class Service:
         if isinstance(error, aiohttp.ClientConnectorError | aiohttp.InvalidURL):
             return self.unreachable()
         if isinstance(error, aiohttp.ClientHttpProxyError):
-            return ToolError(
+            return ServiceError(
                 f"The proxy answered {error.status} for {self.title}. "
                 "Tell the user to check HTTPS_PROXY and NO_PROXY."
             )
@@ -185,7 +203,7 @@ class Service:
             return self.malformed()
         if isinstance(error, ValueError):
             names = " and ".join(filter(None, [self.key_variable, self.url_variable]))
-            return ToolError(
+            return ServiceError(
                 f"No request to {self.title} can be made. Tell the user to check {names}."
             )
         return self.dropped()

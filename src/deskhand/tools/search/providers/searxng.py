@@ -1,0 +1,34 @@
+"""A SearXNG server of the user's own."""
+
+from deskhand.core.errors import ToolError
+from deskhand.tools.search.findings import Findings
+from deskhand.tools.search.provider import Provider, Query, listed
+from deskhand.tools.service import ServiceError
+
+
+class SearXNG(Provider):
+    name, title = "searxng", "SearXNG"
+    path = "/search"
+
+    async def search(self, query: Query) -> Findings:
+        params = {"q": query.without_bangs, "format": "json"}
+        if query.topic == "news":
+            params["categories"] = "news"
+        reply = await self.service.request(self.url, params=params)
+        if reply.status == 403:
+            raise ServiceError(
+                "SearXNG doesn't allow JSON replies (HTTP 403). "
+                "Tell the user to add json to search.formats in its settings.yml."
+            )
+        if reply.status != 200:
+            raise self.service.refusal(reply, reply.text_at("error"))
+        with self.service.reading():
+            results = listed(reply.data["results"])
+            if not results and (failed := reply.data.get("unresponsive_engines")):
+                said = ", ".join(f"{engine}: {reason}" for engine, reason in failed)
+                raise ToolError(
+                    f"SearXNG found nothing, and engines failed ({self.service.quoted(said)}). "
+                    "Try other words, or tell the user to try again later."
+                )
+            pages = ((page.get("url"), page.get("title"), page.get("content")) for page in results)
+            return Findings.of(pages, query.count)
