@@ -56,6 +56,11 @@ def test_a_header_keeps_the_periods_above_it(load, header, names):
     assert load(f"{header}\nE,1,2,3,4\nW,5,6,7,8\n").names == ["a", *names]
 
 
+def test_a_group_may_span_only_text(load):
+    loaded = load("Details,,Values\ndate,city,amount\n2024-01-15,Rome,1\n2024-01-16,Oslo,2\n")
+    assert (loaded.names, loaded["amount"]) == (["date", "city", "amount"], [1, 2])
+
+
 def test_january_and_october_stay_apart(load):
     loaded = load("月份,x\n2024.1,2024.1\n2024.10,2024.10\n")
     assert loaded.rows == [("2024.1", Decimal("2024.1")), ("2024.10", Decimal("2024.1"))]

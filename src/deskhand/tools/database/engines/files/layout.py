@@ -203,7 +203,9 @@ def _is_lower_header(upper: list[str], row: list[str], body: list[list[str]]) ->
     """The upper row must have the gaps or repeats that groups leave, and this one fill them."""
     gaps = [p for p in range(len(row)) if not at(upper, p) or upper.count(upper[p]) > 1]
     named = [p for p in gaps if not words.is_missing(row[p])]
-    return _names_values(row, body) and bool(set(named) & set(_value_columns(body)))
+    typed = _value_columns(body)
+    names_all = len(typed) > 1 and not any(words.is_missing(at(row, p)) for p in typed)
+    return _names_values(row, body) and any(names_all or place in typed for place in named)
 
 
 def _joined(upper: list[str], lower: list[str]) -> list[str]:
