@@ -1,4 +1,5 @@
 import os
+import socket
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -16,13 +17,25 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+OUTSIDE_SERVICES = "TAVILY BRAVE BOCHA DUCKDUCKGO OPEN_METEO OPEN_METEO_GEOCODING OPENWEATHERMAP"
+
+
+@pytest.fixture(scope="session")
+def closed_address():
+    """A port of our own that refuses every connection."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
 
 @pytest.fixture(autouse=True)
-def isolated_settings(monkeypatch, tmp_path_factory, request):
-    """No test sees the developer's keys, config, `.env` or models."""
+def isolated_settings(monkeypatch, tmp_path_factory, request, closed_address):
+    """No test sees the developer's keys, config, `.env` or models, or reaches a real service."""
     for name in list(os.environ):
         if name.endswith("_API_KEY") or (name.startswith("DESKHAND_") and "TEST" not in name):
             monkeypatch.delenv(name)
+    for service in OUTSIDE_SERVICES.split():
+        monkeypatch.setenv(f"DESKHAND_{service}_URL", closed_address)
     folder = tmp_path_factory.mktemp("user")
     monkeypatch.setenv("DESKHAND_HOME", str(folder / "home"))
     if not request.node.get_closest_marker("real_model"):

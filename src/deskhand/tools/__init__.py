@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from deskhand.tools.chart import Chart as Chart
     from deskhand.tools.database import Database as Database
     from deskhand.tools.python import Python as Python
+    from deskhand.tools.search import WebSearch as WebSearch
+    from deskhand.tools.weather import Weather as Weather
 
 __all__, __getattr__ = lazy_exports(
     __name__,
@@ -17,5 +19,7 @@ __all__, __getattr__ = lazy_exports(
         "chart": ["Chart"],
         "database": ["Database"],
         "python": ["Python"],
+        "search": ["WebSearch"],
+        "weather": ["Weather"],
     },
 )
