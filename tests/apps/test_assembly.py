@@ -45,8 +45,15 @@ def names(tools):
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        ({}, ["calculator", "python_executor"]),
-        ({"demo": True}, ["calculator", "database_query", "python_executor", "chart"]),
+        ({}, ["calculator", "python_executor", "web_search", "get_weather"]),
+        (
+            {"offline": True, "tools": "web_search,calculator", "allow": "web_search"},
+            ["calculator"],
+        ),
+        (
+            {"demo": True, "offline": True},
+            ["calculator", "database_query", "python_executor", "chart"],
+        ),
         ({"demo": True, "tools": "database_query,database_schema"}, ["database_query"]),
         ({"tools": ""}, []),
     ],
@@ -61,6 +68,7 @@ def test_which_tools_are_offered(settings, expected):
         ({"tools": "calc"}, "The tools are: calculator"),
         ({"tools": "database_query"}, "needs a data source"),
         ({"tools": "database_schema", "demo": True}, "Add database_query to --tools"),
+        ({"allow": "calculator,websearch"}, "no tool named 'websearch' to allow.*web_search"),
         ({"tables": "a"}, "--tables needs a data source"),
         ({"load": "missing.py"}, "no file at"),
     ],
@@ -68,6 +76,12 @@ def test_which_tools_are_offered(settings, expected):
 def test_wrong_settings(settings, message):
     with pytest.raises(SetupError, match=message):
         build_tools(Settings(**settings))
+
+
+def test_offline_is_named_as_the_reason():
+    settings = Settings(offline=True)
+    with pytest.raises(SetupError, match="Leave out --offline"):
+        find_tool("get_weather", build_tools(settings), settings)
 
 
 def test_a_companion_is_found_and_keeps_to_the_allowed_tables():

@@ -12,6 +12,7 @@ from deskhand.core.settings import Settings
 from deskhand.models import transport
 from deskhand.tools.python.backends.base import Unavailable
 from deskhand.tools.python.backends.local import LocalBackend
+from tests.tools.fake_service import FakeService
 
 
 def statuses(name, **options):
@@ -50,6 +51,20 @@ def test_doctor_says_why_it_fell_back(monkeypatch):
     assert "no network" in held[1]
     assert [status for status, _ in sandbox_report(sandbox="local")] == ["fault"]
     assert sandbox_report(tools=["calculator"]) == []
+
+
+def test_doctor_names_the_providers_and_contacts_neither(monkeypatch):
+    monkeypatch.setenv("TAVILY_API_KEY", "tvly-0123456789")
+    Path(".env").write_text("OPENWEATHERMAP_API_KEY=0123456789abcdef")
+    with FakeService() as fake:
+        urls = dict.fromkeys(("tavily_url", "open_meteo_url", "open_meteo_geocoding_url"), fake.url)
+        settings = Settings(tools="web_search,get_weather", **urls)
+        details = {finding.subject: finding.detail for finding in check_tools(settings)}
+    assert details["search"].startswith("tavily is in use")
+    assert details["weather"].startswith("open-meteo is in use")
+    assert "DESKHAND_WEATHER=openweathermap" in details["weather"]
+    assert 'weather = "openweathermap" uses it' in next(check_dotenv()).detail
+    assert fake.requests == []
 
 
 def test_an_e2b_key_selects_nothing():

@@ -40,4 +40,4 @@ def test_what_a_tool_takes():
 
 
 def test_the_built_in_tools_pass():
-    assert [description_problems(tool) for tool in build_tools(Settings(demo=True))] == [[]] * 4
+    assert [description_problems(tool) for tool in build_tools(Settings(demo=True))] == [[]] * 6

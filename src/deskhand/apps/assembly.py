@@ -1,12 +1,13 @@
 """Builds the tools and the agent that the settings describe. Every app starts here."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from deskhand import tools
 from deskhand.apps.user_tools import load_tools
 from deskhand.core import secrets
+from deskhand.core.approval import Approver
 from deskhand.core.errors import SetupError
 from deskhand.core.events import Event, Notice
 from deskhand.core.model import ChatModel
@@ -31,6 +32,7 @@ class BuiltIn:
 
     build: Callable[[Settings, Listener | None], Tool]
     needs_source: bool = False
+    needs_internet: bool = False
     companions: tuple[str, ...] = ()
 
 
@@ -84,6 +86,8 @@ BUILT_INS = {
     "database_query": BuiltIn(open_database, needs_source=True, companions=("database_schema",)),
     "python_executor": BuiltIn(lambda settings, _: build_python(settings)),
     "chart": BuiltIn(lambda *_: tools.Chart(), needs_source=True),
+    "web_search": BuiltIn(lambda given, _: tools.WebSearch(settings=given), needs_internet=True),
+    "get_weather": BuiltIn(lambda given, _: tools.Weather(settings=given), needs_internet=True),
 }
 _OWNERS = {companion: name for name, entry in BUILT_INS.items() for companion in entry.companions}
 
@@ -92,7 +96,17 @@ def has_source(settings: Settings) -> bool:
     return settings.demo or bool(settings.db)
 
 
-def build_agent(settings: Settings, model: ChatModel, listen: Listener | None = None) -> "Agent":
+def services(offered: Iterable[Tool]) -> "list[tools.WebSearch | tools.Weather]":
+    """The tools that have a `provider`, and a `hint` on a key that they didn't use."""
+    return [tool for tool in offered if isinstance(tool, tools.WebSearch | tools.Weather)]
+
+
+def build_agent(
+    settings: Settings,
+    model: ChatModel,
+    listen: Listener | None = None,
+    approve: Approver | None = None,
+) -> "Agent":
     from deskhand.agent import Agent
 
     return Agent(
@@ -104,6 +118,8 @@ def build_agent(settings: Settings, model: ChatModel, listen: Listener | None = 
         max_cost=settings.max_cost,
         tool_timeout=settings.tool_timeout,
         max_result_chars=settings.max_result_chars,
+        approve=approve,
+        allow=settings.allow,
     )
 
 
@@ -113,11 +129,14 @@ def build_tools(settings: Settings, listen: Listener | None = None) -> list[Tool
         raise SetupError(f"--tables needs a data source. {ADD_A_SOURCE}")
     secrets.remember_environment()
     loaded = load_tools(settings.load)
-    usable = [n for n, entry in BUILT_INS.items() if has_source(settings) or not entry.needs_source]
+    _check_allowed(settings.allow, [*BUILT_INS, *_OWNERS, *(tool.name for tool in loaded)])
+    usable = [name for name, entry in BUILT_INS.items() if not _obstacle(entry, settings)]
     names = [*usable, *(tool.name for tool in loaded)]
     picked = names if settings.tools is None else settings.tools
     for name in picked:
-        if name not in names and _OWNERS.get(name) not in picked:
+        # --offline narrows a configured list, as it does the default one.
+        is_left_out = name in BUILT_INS and BUILT_INS[name].needs_internet
+        if name not in names and _OWNERS.get(name) not in picked and not is_left_out:
             raise _not_offered(name, names, settings)
     built = [BUILT_INS[name].build(settings, listen) for name in usable if name in picked]
     return list(by_name([*built, *(tool for tool in loaded if tool.name in picked)]).values())
@@ -139,6 +158,22 @@ def _not_offered(name: str, offered: Collection[str], settings: Settings) -> Set
     if owner not in BUILT_INS:
         valid = ", ".join(offered) or "none"
         return SetupError(f"There is no tool named {name!r}. The tools are: {valid}.")
-    if BUILT_INS[owner].needs_source and not has_source(settings):
-        return SetupError(f"{name} needs a data source. {ADD_A_SOURCE}")
-    return SetupError(f"{name} isn't offered. Add {owner} to --tools.")
+    obstacle = _obstacle(BUILT_INS[owner], settings)
+    return SetupError(f"{name} " + (obstacle or f"isn't offered. Add {owner} to --tools."))
+
+
+def _obstacle(entry: BuiltIn, settings: Settings) -> str:
+    if entry.needs_source and not has_source(settings):
+        return f"needs a data source. {ADD_A_SOURCE}"
+    if entry.needs_internet and settings.offline:
+        return "uses the internet. Leave out --offline, or the setting `offline`."
+    return ""
+
+
+def _check_allowed(allowed: Iterable[str], known: Collection[str]) -> None:
+    """A tool that exists may be allowed without being offered, so one config suits every run."""
+    for name in allowed:
+        if name not in known:
+            raise SetupError(
+                f"There is no tool named {name!r} to allow. The tools are: {', '.join(known)}."
+            )

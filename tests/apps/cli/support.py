@@ -72,6 +72,9 @@ class Screen:
         while not re.search(pattern, self.text):
             assert self._read(deadline), f"{pattern!r} never came:\n{self.text}"
 
+    def is_quiet_for(self, seconds):
+        return not self._read(time.monotonic() + seconds)
+
     def finish(self):
         deadline = time.monotonic() + _PATIENCE
         while self._read(deadline):

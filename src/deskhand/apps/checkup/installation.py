@@ -12,6 +12,8 @@ from deskhand.core import secrets
 from deskhand.core.keys import dotenv_keys
 from deskhand.models import registry
 from deskhand.tools.python.backends import e2b
+from deskhand.tools.search.providers import PROVIDERS
+from deskhand.tools.weather.choice import KEY_VARIABLES
 
 
 def check_versions() -> Iterator[Finding]:
@@ -31,6 +33,8 @@ def check_versions() -> Iterator[Finding]:
 def check_dotenv() -> Iterator[Finding]:
     users = {variable: f"--model {name}" for name, variable in registry.key_variables().items()}
     users[e2b.KEY_VARIABLE] = 'the setting sandbox = "e2b"'
+    users |= {kind.key_variable: f'the setting search = "{n}"' for n, kind in PROVIDERS.items()}
+    users |= {variable: f'the setting weather = "{n}"' for n, variable in KEY_VARIABLES.items()}
     for variable, key in dotenv_keys().items():
         secrets.remember(key)
         if os.environ.get(variable, "").strip() not in ("", key):

@@ -52,6 +52,16 @@ def _parts(settings: Settings, tools: Sequence[Tool]) -> Iterator[Iterator[Findi
     yield from (guarded("load", _file(file)) for file in settings.load)
     if settings.tools is None or "python_executor" in settings.tools:
         yield guarded("sandbox", check_sandbox(settings))
+    yield _providers(settings, tools)
+
+
+def _providers(settings: Settings, tools: Sequence[Tool]) -> Iterator[Finding]:
+    if settings.offline:
+        yield Finding("offline", "ok", "Search and weather are left out.")
+    for tool in assembly.services(tools):
+        subject = "search" if tool.name == "web_search" else "weather"
+        detail = f"{tool.provider} is in use, but wasn't contacted. {tool.hint}"
+        yield Finding(subject, "ok", detail.strip())
 
 
 def _one_source_each(settings: Settings) -> Iterator[Settings]:

@@ -5,7 +5,9 @@ import time
 from contextlib import aclosing
 
 from deskhand.agent import Agent
+from deskhand.apps.assembly import services
 from deskhand.apps.cli import exits
+from deskhand.apps.cli.approving import Asker
 from deskhand.apps.cli.display import wording
 from deskhand.apps.cli.display.answers import styled_answer
 from deskhand.apps.cli.display.files import FileLines
@@ -22,10 +24,10 @@ from deskhand.models.choice import Choice
 _FAILURES = ("empty_reply", "repeated_failure", "cut_off")
 
 
-def announce(choice: Choice, terminal: Terminal) -> None:
+def announce(choice: Choice, agent: Agent, terminal: Terminal) -> None:
     terminal.note(f"Model: {wording.chosen(choice)}")
-    if choice.hint:
-        terminal.note(choice.hint, "yellow")
+    for hint in filter(None, [choice.hint, *(tool.hint for tool in services(agent.tools))]):
+        terminal.note(hint, "yellow")
 
 
 def answer(
@@ -33,6 +35,7 @@ def answer(
     agent: Agent,
     terminal: Terminal,
     saver: Saver,
+    asker: Asker | None,
     *,
     as_json: bool,
     conversation: Conversation | None = None,
@@ -40,15 +43,18 @@ def answer(
     """Show the steps and the answer, and return the exit status."""
     started = time.monotonic()
     view = (LiveView if terminal.err.is_terminal else Transcript)(terminal, agent.tools)
+    if asker:
+        asker.view = view
     conversation = conversation or Conversation()
     files, earlier = FileLines(saver, terminal), set(conversation.steps)
 
     async def follow() -> RunResult:
         async with aclosing(agent.stream(question, conversation=conversation)) as events:
             async for event in events:
-                view.show(event)
-                if isinstance(event, StepFinished):
-                    files.show(event.step.result)
+                async with view.screen:
+                    view.show(event)
+                    if isinstance(event, StepFinished):
+                        files.show(event.step.result)
         assert isinstance(event, RunFinished)
         return event.result
 

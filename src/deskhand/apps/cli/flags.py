@@ -51,6 +51,9 @@ class ToolFlags:
     load: Annotated[
         list[str] | None, _flag("--load", "FILE.py", "Offer the tools in this file. Repeats.")
     ] = None
+    allow: Annotated[
+        list[str] | None, _flag("--allow", "TOOL", "Approve this tool's calls ahead. Repeats.")
+    ] = None
     offline: Annotated[
         bool, _flag("--offline", None, "Leave out any tool that uses the internet.")
     ] = False
@@ -60,6 +63,7 @@ class ToolFlags:
             # Joined, so that a repeated flag adds to the list.
             "tables": self.tables and ",".join(self.tables),
             "tools": self.tools and ",".join(self.tools),
+            "allow": self.allow and ",".join(self.allow),
             "samples": False if self.no_samples else None,
             "date_order": self.date_order,
             "decimal_mark": self.decimal_mark,

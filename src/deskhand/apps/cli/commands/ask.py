@@ -26,6 +26,7 @@ def ask(
     """
     from deskhand.apps.assembly import build_agent
     from deskhand.apps.cli.answering import announce, answer
+    from deskhand.apps.cli.approving import asker_for
     from deskhand.apps.cli.display.loading import loading
     from deskhand.apps.cli.display.terminal import Terminal
     from deskhand.apps.saving import Saver
@@ -34,9 +35,9 @@ def ask(
     if not question:
         raise SetupError('The question is empty. Try: deskhand ask "What is 15% of 80?"')
     settings, terminal = common.settings(tool_flags, run_flags), Terminal()
-    choice = model_flags.choose(settings)
+    choice, asker = model_flags.choose(settings), asker_for(terminal)
     with loading(terminal) as listen:
-        agent = build_agent(settings, choice.model, listen)
+        agent = build_agent(settings, choice.model, listen, asker.approve if asker else None)
     with agent:
-        announce(choice, terminal)
-        return answer(question, agent, terminal, Saver(output.out_dir), as_json=common.json)
+        announce(choice, agent, terminal)
+        return answer(question, agent, terminal, Saver(output.out_dir), asker, as_json=common.json)

@@ -31,7 +31,7 @@ def call(
 
     For example: deskhand call calculator '{"expression": "2^10"}'
     """
-    from deskhand.apps.assembly import build_tools, find_tool
+    from deskhand.apps.assembly import build_tools, find_tool, services
     from deskhand.apps.cli.display.files import FileLines
     from deskhand.apps.cli.display.loading import loading
     from deskhand.apps.cli.display.terminal import Terminal
@@ -46,6 +46,9 @@ def call(
         for each in offered:
             cleanup.callback(each.close)
         tool = find_tool(name, offered, settings)
+        for service in services([tool]):
+            if service.hint:
+                terminal.note(service.hint, "yellow")
         calling = tool.invoke(
             _parsed(text, tool),
             RunContext(),
@@ -78,8 +81,11 @@ def _parsed(text: str, tool: "Tool") -> dict[str, Any]:
 
 def _show(result: "ToolResult", terminal: "Terminal", cell_chars: int, *, as_json: bool) -> None:
     from deskhand.apps.cli.display import tables, wording
+    from deskhand.apps.cli.display.outside import unquoted
     from deskhand.apps.cli.display.terminal import Indented
 
+    if terminal.out.is_terminal and not as_json:
+        result = unquoted(result)
     if as_json:
         terminal.write_json(result.to_json())
     elif not result.ok:
@@ -95,3 +101,6 @@ def _show(result: "ToolResult", terminal: "Terminal", cell_chars: int, *, as_jso
         terminal.note(wording.counted(len(result.rows), "row") + cut)
     else:
         terminal.write(result.text)
+    for link in result.links:
+        if link.is_credit:
+            terminal.note(f"{link.title}: {link.url}")

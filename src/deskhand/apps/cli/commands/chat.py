@@ -23,27 +23,34 @@ def chat(
     """
     from deskhand.apps.assembly import build_agent
     from deskhand.apps.cli.answering import announce, answer
+    from deskhand.apps.cli.approving import asker_for
     from deskhand.apps.cli.display.loading import loading
     from deskhand.apps.cli.display.terminal import Terminal
     from deskhand.apps.saving import Saver
     from deskhand.core.conversation import Conversation
 
     settings, terminal = common.settings(tool_flags, run_flags), Terminal()
-    choice = model_flags.choose(settings)
+    choice, asker = model_flags.choose(settings), asker_for(terminal)
     conversation, saver, status = Conversation(), Saver(output.out_dir), exits.OK
     if is_typed := sys.stdin.isatty():
         from deskhand.apps.cli.prompt import typed_lines
 
     with loading(terminal) as listen:
-        agent = build_agent(settings, choice.model, listen)
+        agent = build_agent(settings, choice.model, listen, asker.approve if asker else None)
     with agent:
-        announce(choice, terminal)
+        announce(choice, agent, terminal)
         for line in filter(None, typed_lines(terminal) if is_typed else stdin_lines()):
             if line.lower() in _FAREWELLS:
                 break
             try:
                 status = answer(
-                    line, agent, terminal, saver, as_json=common.json, conversation=conversation
+                    line,
+                    agent,
+                    terminal,
+                    saver,
+                    asker,
+                    as_json=common.json,
+                    conversation=conversation,
                 )
             except KeyboardInterrupt:
                 # With no prompt to leave from, a second Ctrl-C is the way out.

@@ -12,6 +12,7 @@ def tools(tool_flags: ToolFlags, common: CommonFlags) -> int:
     from deskhand.apps.cli.display.listings import tool_entry
     from deskhand.apps.cli.display.loading import loading
     from deskhand.apps.cli.display.terminal import Terminal
+    from deskhand.apps.declarations import declarations
     from deskhand.apps.descriptions import description_problems
     from deskhand.core import jsontext
 
@@ -20,7 +21,8 @@ def tools(tool_flags: ToolFlags, common: CommonFlags) -> int:
         offered = assembly.build_tools(settings, listen)
     entries = []
     for tool in offered:
-        entries.append({**tool.schema["function"], "problems": description_problems(tool)})
+        declared, problems = declarations(tool, settings.allow), description_problems(tool)
+        entries.append({**tool.schema["function"], "declarations": declared, "problems": problems})
         tool.close()
     if common.json:
         terminal.write_json(jsontext.dumps({"tools": entries}))

@@ -12,6 +12,7 @@ from rich.text import Text
 from deskhand.apps.cli.display import wording
 from deskhand.apps.cli.display.terminal import Indented, plain
 from deskhand.apps.cli.inert import inert
+from deskhand.apps.declarations import in_words
 from deskhand.core import jsontext
 
 if TYPE_CHECKING:
@@ -23,7 +24,8 @@ _STATUS_WIDTH = 19
 
 
 def tool_entry(function: Mapping[str, Any], problems: Sequence[str]) -> Iterator[RenderableType]:
-    yield plain(function["name"], "bold")
+    declared = f"  ({in_words(function['declarations'])})"
+    yield Text.assemble(plain(function["name"], "bold"), (declared, "dim"))
     if function["description"]:
         yield Indented(plain(function["description"]), 2)
     required = function["parameters"].get("required", ())

@@ -32,9 +32,10 @@ class LiveView(Transcript):
         self._running: dict[str, str] = {}
         self._draft = self._reasoning = ""
         self._spinner = Spinner("line" if terminal.err.options.ascii_only else "dots", style="cyan")
-        self._live = Live(self, console=terminal.err, transient=True, refresh_per_second=10)
 
     def __enter__(self) -> Self:
+        # A new one each time: a restarted one would erase as many lines as it last drew.
+        self._live = Live(self, console=self._terminal.err, transient=True, refresh_per_second=10)
         self._live.start()
         return self
 

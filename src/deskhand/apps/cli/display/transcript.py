@@ -1,13 +1,16 @@
 """The lines that stay on stderr as a run goes: notices, calls and their results."""
 
+import asyncio
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager
 from typing import Self
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
 from deskhand.apps.cli.display import wording
+from deskhand.apps.cli.display.outside import unquoted
 from deskhand.apps.cli.display.tables import Rows, around_table, is_table
 from deskhand.apps.cli.display.terminal import Indented, Terminal, clipped, code, plain
 from deskhand.core import jsontext
@@ -35,12 +38,23 @@ class Transcript:
         self._guides = {tool.name: tool.guide for tool in tools}
         self._last_headed = ""
         self._last_progress: tuple[str, int] | None = None
+        #: Hold it to print. Other calls go on while a question is asked, and their lines wait.
+        self.screen = asyncio.Lock()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         pass
+
+    @asynccontextmanager
+    async def paused(self) -> AsyncIterator[None]:
+        """Leave the terminal to the caller."""
+        async with self.screen:
+            self.__exit__()
+            self._last_headed = ""
+            yield
+            self.__enter__()
 
     def show(self, event: Event) -> None:
         match event:
@@ -87,17 +101,20 @@ class Transcript:
 
 
 def _outcome(step: Step) -> Iterator[RenderableType]:
-    result, remarks = step.result, []
+    result, remarks = unquoted(step.result), []
+    style = "" if result.outside else "green"
     if step.ok and is_table(result):
         before, after = around_table(result)
-        yield from _excerpt(_TABLE_LABEL.sub("", before), "green")
+        yield from _excerpt(_TABLE_LABEL.sub("", before), style)
         yield Rows(result.columns, result.rows[:_ROWS], _CELL_CHARS)
-        yield from _excerpt(after, "green")
+        yield from _excerpt(after, style)
         remarks.append(wording.counted(len(result.rows), "row"))
         if len(result.rows) > _ROWS:
             remarks.append(f"{_ROWS} shown")
     else:
-        yield from _excerpt(result.text, "green" if step.ok else "red")
+        yield from _excerpt(result.text, style if step.ok else "red")
+    if step.ok and result.outside:
+        remarks.append("outside text")
     if result.truncated:
         remarks.append("cut from a larger result")
     if not step.ok:
