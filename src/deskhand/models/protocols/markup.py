@@ -48,6 +48,14 @@ def _is_copied(written: str, seen: Iterable[str]) -> bool:
     return any(written in _SPACING.sub("", source) for source in seen)
 
 
+def without(text: str, parts: Iterable[str]) -> str:
+    """The text for `seen`, less these parts however they are spaced or escaped."""
+    text = _SPACING.sub("", text)
+    for part in parts:
+        text = text.replace(_SPACING.sub("", part), "\0")
+    return text
+
+
 def _read_block(text: str, start: int) -> tuple[list[ToolCall], int]:
     try:
         value, end = _envelope_at(text, start)
@@ -99,8 +107,12 @@ def _split_bare_call(
     return prose, [call]
 
 
+def written_call(call: ToolCall) -> str:
+    return jsontext.dumps({"name": call.name, "arguments": call.arguments})
+
+
 def write_calls(prose: str, calls: Sequence[ToolCall]) -> str:
-    written = (jsontext.dumps({"name": call.name, "arguments": call.arguments}) for call in calls)
+    written = map(written_call, calls)
     return "\n".join(filter(None, [prose, *(f"{OPEN}\n{call}\n{CLOSE}" for call in written)]))
 
 

@@ -7,7 +7,7 @@ from deskhand.core.messages import ToolRound, UserMessage
 from deskhand.core.model import Offer, Prompt
 from deskhand.models.completion import Completion
 from deskhand.models.protocols.draft import Draft
-from deskhand.models.protocols.markup import inert
+from deskhand.models.protocols.markup import inert, without, written_call
 from deskhand.models.request import Request, WireMessage
 
 #: Sends one request. The second argument makes the filter for its streamed text.
@@ -55,12 +55,25 @@ def current_question(prompt: Prompt) -> str:
 
 
 def outside_text(prompt: Prompt) -> Iterator[str]:
-    """What the model read but didn't write."""
+    """What the model read but didn't write. A step may quote the model's own call back."""
+    rounds = [message for message in prompt.history if isinstance(message, ToolRound)]
+    own_calls = [written_call(call) for round_ in rounds for call in round_.reply.calls]
     for message in prompt.history:
         if isinstance(message, UserMessage):
-            yield message.text
+            yield without(message.text, own_calls)
         elif isinstance(message, ToolRound):
-            yield from (step.text for step in message.steps)
+            for call, step in zip(message.reply.calls, message.steps, strict=True):
+                if call.problem is None:  # otherwise nothing ran, and the step is only a quotation
+                    echoes = [text for text in _texts(call.arguments) if '"name"' in text]
+                    yield without(step.text, [*own_calls, *echoes])
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
 
 
 def user(*parts: str) -> WireMessage:
