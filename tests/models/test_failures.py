@@ -4,7 +4,7 @@ import time
 import pytest
 
 from deskhand import Conversation, ModelError, SetupError
-from deskhand.models import transport
+from deskhand.models import connection
 from tests.model_server import Drop, ModelServer, Raw, Say, Stream
 
 SSE = {"Content-Type": "text/event-stream"}
@@ -101,7 +101,7 @@ async def test_a_silent_server_times_out(server, ask):
 
 
 async def test_an_endless_reply_is_refused(server, ask, monkeypatch):
-    monkeypatch.setattr(transport, "MAX_REPLY_BYTES", 1000)
+    monkeypatch.setattr(connection, "MAX_REPLY_BYTES", 1000)
     server.script(Stream([{"content": "on and "}] * 100))
     with pytest.raises(ModelError, match="max_tokens"):
         await ask()

@@ -19,7 +19,7 @@ _PRICED_TOKENS = 1000
 
 @dataclass(frozen=True, slots=True)
 class ListedModel:
-    """`address` is None for a local model, and for one whose settings are wrong."""
+    """`address` is None for a local model, where LiteLLM chooses it, and if settings are wrong."""
 
     name: str
     ready: bool
@@ -42,8 +42,9 @@ def listed_name(name: str, settings: Settings) -> str:
         return name
     if local.is_local(name):
         return local.spec_for(name).name if name == "local" else name
-    model_id = registry.look_up(name, settings).id
-    return model_id if model_id in registry.model_names(settings) else name
+    endpoint = registry.look_up(name, settings)
+    is_listed = not endpoint.litellm and endpoint.id in registry.model_names(settings)
+    return endpoint.id if is_listed else name
 
 
 def key_status(variable: str) -> str:
@@ -70,7 +71,7 @@ def _listed(name: str, settings: Settings) -> ListedModel:
         ready,
         status,
         is_local,
-        None if is_local else shown_url(endpoint.base_url),
+        shown_url(endpoint.base_url) if endpoint.base_url else None,
         endpoint.api_key_env,
         endpoint.context_tokens,
         _price(endpoint),
@@ -92,7 +93,8 @@ def _keyed(
         has_key = bool(Model(name, base_url=base_url, settings=settings).endpoint.api_key)
     except SetupError as error:
         return False, status if status == "key not set" else str(error)
-    return True, status if has_key and status else "needs its server"
+    keyless = "uses LiteLLM's own sign-in" if endpoint.litellm else "needs its server"
+    return True, status if has_key and status else keyless
 
 
 def _price(endpoint: Endpoint) -> Price | None:

@@ -17,5 +17,15 @@ class ModelError(DeskhandError):
         self.status = status
 
 
+class ContextExceeded(ModelError):
+    """The prompt didn't fit. `limit` is the server's own figure in tokens, if it gave one."""
+
+    def __init__(
+        self, message: str, *, status: int | None = None, limit: int | None = None
+    ) -> None:
+        super().__init__(message, status=status)
+        self.limit = limit
+
+
 class ToolError(DeskhandError):
     """Raise it in a tool to fail the call with exactly this message. Say what to try next."""

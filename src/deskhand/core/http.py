@@ -3,6 +3,7 @@
 import functools
 import ipaddress
 import os
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     import ssl
 
 AUTHORITY_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+AUTHORITY_FIX = "If it comes from a private authority, set SSL_CERT_FILE to that one's PEM file."
 
 
 def checked_url(url: str, setting: str) -> str:
@@ -41,10 +43,18 @@ def proxy_for(url: str) -> str | None:
         return None
     from urllib.request import getproxies, proxy_bypass
 
-    proxy = getproxies().get(parts.scheme)
+    proxies = getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
     if not proxy or proxy_bypass(parts.netloc.rpartition("@")[2]):
         return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    try:
+        return checked_url(proxy, "")
+    except SetupError:  # going direct instead would pass by a proxy that the user wanted
+        raise SetupError(
+            f"Only an HTTP proxy can be used, not SOCKS. Set {parts.scheme.upper()}_PROXY to an "
+            f"address such as http://localhost:7890, or add {host} to NO_PROXY."
+        ) from None
 
 
 def ssl_context() -> "ssl.SSLContext":
@@ -61,10 +71,11 @@ def named_authorities() -> tuple[tuple[str, str], ...]:
 def _context(named: tuple[tuple[str, str], ...]) -> "ssl.SSLContext":
     import ssl
 
-    if not named:
-        import truststore  # on macOS, OpenSSL alone doesn't see the system's authorities
+    if not named and sys.platform != "linux":
+        import truststore  # OpenSSL alone doesn't see all of the system's authorities there
 
-        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        system: ssl.SSLContext = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return system
     context = ssl.create_default_context()
     for path, variable in {path: variable for variable, path in reversed(named)}.items():
         try:

@@ -32,6 +32,8 @@ class Completion:
     extra: dict[str, Any] = field(default_factory=dict)
     finish_reason: str | None = None
     usage: Usage | None = None
+    #: US dollars, where the transport knows better than a list price does.
+    cost: float | None = None
 
     @property
     def text(self) -> str:

@@ -16,7 +16,8 @@ class Endpoint:
 
     Attributes:
         id: The server's name for the model. Empty means the only one that it serves.
-        provider: A registry provider, `local`, or empty for any other server.
+        provider: A registry provider, `local`, one of LiteLLM's, or empty for any other server.
+        litellm: Requests go through LiteLLM, which knows the address if `base_url` is empty.
         output_limit: The most that `max_tokens` may be.
         price_list: The provider's id in genai-prices, used where there is no `price`.
         constraints: The strictest way to shape a reply that the server has.
@@ -25,6 +26,7 @@ class Endpoint:
 
     id: str = ""
     provider: str = ""
+    litellm: bool = False
     base_url: str = field(default="", repr=False)
     api_key: str | None = field(default=None, repr=False)
     api_key_env: str | None = None
@@ -52,4 +54,4 @@ class Endpoint:
 
     @property
     def url_setting(self) -> str:
-        return f"DESKHAND_{self.provider.upper()}_URL"
+        return f"DESKHAND_{self.provider.upper().replace('-', '_')}_URL"

@@ -14,6 +14,7 @@ from deskhand.core.settings import ProtocolName, Settings, load_settings
 from deskhand.core.usage import Price, Usage
 from deskhand.models import registry
 from deskhand.models.endpoint import Endpoint
+from deskhand.models.litellm import catalog, loading
 from deskhand.models.pricing import cost_of
 
 _CUSTOM_KEY = "DESKHAND_API_KEY"
@@ -21,7 +22,7 @@ _SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie", re.IGNORECASE)
 
 
 class Model:
-    """A registry name, a `.gguf` path, or any name with the `base_url` of its server.
+    """A registry or LiteLLM name, a `.gguf` path, or any name with its server's `base_url`.
 
     Args:
         name: See `deskhand models`.
@@ -57,6 +58,8 @@ class Model:
         self.name = str(name)
         settings = settings or load_settings()
         listed = registry.look_up(self.name, settings, base_url)
+        if listed.litellm:
+            loading.require()
         options = {
             "protocol": protocol,
             "temperature": temperature,
@@ -82,11 +85,11 @@ class Model:
         return cost_of(Usage(), self.endpoint) is not None
 
     def session(self) -> ModelSession:
-        from deskhand.models.session import HttpSession, LocalSession
+        from deskhand.models.session import HttpSession, LiteLLMSession, LocalSession
 
         if self.endpoint.provider == "local":
             return LocalSession(self.endpoint, self._overrides)
-        return HttpSession(self.endpoint)
+        return (LiteLLMSession if self.endpoint.litellm else HttpSession)(self.endpoint)
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, protocol={self.endpoint.protocol!r})"
@@ -97,7 +100,10 @@ def _key_for(endpoint: Endpoint, *, own_address: bool) -> str | None:
         return key
     if own_address:
         return find_key(_CUSTOM_KEY)
-    optional = endpoint.provider and endpoint.provider not in registry.key_variables()
+    optional = endpoint.provider and endpoint.provider not in (
+        *registry.key_variables(),
+        *catalog.KEYED_PROVIDERS,
+    )
     if endpoint.api_key_env and not optional:
         raise SetupError(
             f"{endpoint.id} needs a key. Set {endpoint.api_key_env}, "

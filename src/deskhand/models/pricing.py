@@ -2,12 +2,16 @@
 
 from deskhand.core.usage import Usage
 from deskhand.models.endpoint import Endpoint
+from deskhand.models.litellm import catalog
 
 
 def cost_of(usage: Usage, endpoint: Endpoint) -> float | None:
     """US dollars for one request, or None if the price is unknown."""
     if endpoint.price is not None:
         return endpoint.price.of(usage)
+    if endpoint.litellm:
+        price = catalog.base_price(endpoint.provider, endpoint.id)
+        return price.of(usage) if price else None
     if endpoint.price_list is None:
         return None
     import genai_prices

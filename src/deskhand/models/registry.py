@@ -13,6 +13,7 @@ from deskhand.core.settings import Settings
 from deskhand.core.usage import Price
 from deskhand.models import local
 from deskhand.models.endpoint import Endpoint
+from deskhand.models.litellm import catalog
 
 # A cold model on two cores can read a long prompt for many minutes before its first token.
 _LOCAL_TIMEOUT = 1800
@@ -37,6 +38,8 @@ def model_names(settings: Settings) -> list[str]:
 
 
 def is_known(name: str, settings: Settings) -> bool:
+    if catalog.is_explicit(name) or name.partition("/")[0].lower() in catalog.KEYED_PROVIDERS:
+        return bool(catalog.fields_for(name)) or name in settings.models
     return name in settings.models or local.is_local(name) or bool(_built_in(name))
 
 
@@ -49,14 +52,20 @@ def look_up(name: str, settings: Settings, base_url: str | None = None) -> Endpo
     base_url = base_url or custom.get("base_url")
 
     if "provider" in custom:
-        built_in = _built_in(f"{custom['provider']}/{model_id}")
+        full_name = f"{custom.pop('provider')}/{custom.pop('id', name)}"
+        built_in = _built_in(full_name) or _through_litellm(full_name)
         if not built_in:
             providers = ", ".join(_registry()["providers"])
-            raise SetupError(f"The provider of the model {name} must be one of: {providers}.")
+            raise SetupError(
+                f"The provider of the model {name} must be LiteLLM's, or one of: {providers}."
+            )
+    elif catalog.is_explicit(model_id) and (found := _through_litellm(model_id)):
+        built_in = found
+        custom.pop("id", None)
     elif not base_url and local.is_local(model_id):
         built_in = local_fields(local.spec_for(model_id)) | {"id": model_id}
     elif not base_url and not built_in:
-        built_in = _built_in(model_id)
+        built_in = _built_in(model_id) or _through_litellm(model_id)
         custom.pop("id", None)
         if not built_in:
             raise SetupError(_unknown(name, settings))
@@ -102,7 +111,16 @@ def _built_in(name: str) -> dict[str, Any]:
     fields["id"] = model_id or default
     if models.get(fields["id"], {}).get("provider") == provider:
         fields |= models[fields["id"]]
-    setting = Endpoint(provider=provider).url_setting
+    return _moved(fields)
+
+
+def _through_litellm(name: str) -> dict[str, Any]:
+    fields = catalog.fields_for(name)
+    return fields and _moved(fields)
+
+
+def _moved(fields: dict[str, Any]) -> dict[str, Any]:
+    setting = Endpoint(provider=fields["provider"]).url_setting
     if address := os.environ.get(setting):
         fields["base_url"] = checked_url(address, setting)
     return fields
@@ -113,7 +131,10 @@ def _unknown(name: str, settings: Settings) -> str:
         return f"The model {name} in config.toml needs a base_url or a provider."
     names = ["local", *_registry()["providers"], *model_names(settings)]
     nearest = difflib.get_close_matches(name.lower(), names, n=1)
-    guess = f" Did you mean {nearest[0]}?" if nearest else ""
+    meant = catalog.full_name(name) or next(iter(nearest), None)
+    if name.lower() in catalog.KEYED_PROVIDERS:
+        meant = f"{name.lower()}/MODEL"
+    guess = f" Did you mean {meant}?" if meant else ""
     return (
         f"There is no model named {name!r}.{guess} `deskhand models` lists the names; "
         "for any other OpenAI-compatible server, give its address with --base-url."

@@ -15,12 +15,13 @@ from deskhand.core.usage import Usage, estimate_tokens
 from deskhand.models import local, registry
 from deskhand.models.completion import Completion
 from deskhand.models.endpoint import Endpoint
+from deskhand.models.litellm import loading
 from deskhand.models.pricing import cost_of
 from deskhand.models.protocols import PROTOCOLS
 from deskhand.models.protocols.draft import Draft
 from deskhand.models.request import Request
 from deskhand.models.retries import with_retries
-from deskhand.models.transport import Transport
+from deskhand.models.transport import Completer, Transport
 
 
 class HttpSession:
@@ -28,7 +29,7 @@ class HttpSession:
         self.endpoint = endpoint
         self.usage = Usage()
         self.cost: float | None = 0.0
-        self._transport: Transport | None = None
+        self._transport: Completer | None = None
 
     @property
     def prompt_tokens(self) -> int:
@@ -39,9 +40,9 @@ class HttpSession:
         return self.endpoint.small
 
     async def start(self, emit: Emit) -> None:
-        self._transport = Transport(self.endpoint)
+        self._transport = transport = Transport(self.endpoint)
         if not self.endpoint.id:
-            only = await with_retries(self._transport.only_model, lambda why: emit(Notice(why)))
+            only = await with_retries(transport.only_model, lambda why: emit(Notice(why)))
             self.endpoint = dataclasses.replace(self.endpoint, id=only)
 
     async def reply(self, prompt: Prompt, emit: Emit) -> AssistantMessage:
@@ -79,10 +80,19 @@ class HttpSession:
         assert transport is not None, "start() comes first"
         completion = await with_retries(lambda: transport.complete(body, on_piece), on_retry)
         usage = completion.usage or _estimate(body, completion)
-        cost = cost_of(usage, self.endpoint)
+        is_reported = completion.cost is not None and self.endpoint.price is None
+        cost = completion.cost if is_reported else cost_of(usage, self.endpoint)
         self.usage += usage
         self.cost = None if cost is None or self.cost is None else self.cost + cost
         return completion
+
+
+class LiteLLMSession(HttpSession):
+    async def start(self, emit: Emit) -> None:
+        litellm = await in_thread(lambda: loading.load_for(self.endpoint))
+        from deskhand.models.litellm.transport import LiteLLMTransport
+
+        self._transport = LiteLLMTransport(litellm, self.endpoint)
 
 
 class LocalSession(HttpSession):

@@ -17,6 +17,7 @@ from deskhand.core.settings import Settings
 from deskhand.core.threads import run_sync
 from deskhand.models import local
 from deskhand.models.endpoint import Endpoint
+from deskhand.models.litellm import loading
 
 _PROBE_SECONDS = 5
 _IMPORT_SECONDS = 60
@@ -35,6 +36,11 @@ def check_endpoint(
         return
     if endpoint.api_key and endpoint.api_key_env:
         yield Finding("key", "ok", f"{endpoint.api_key_env}: {key_status(endpoint.api_key_env)}")
+    if endpoint.litellm:
+        loading.load_for(endpoint)
+        detail = f"LiteLLM loads and knows {endpoint.provider}, which wasn't contacted."
+        yield Finding("address", "ok", detail)
+        return
     address = shown_url(endpoint.base_url)
     if _may_contact(endpoint, settings, base_url):
         run_sync(_probe(dataclasses.replace(endpoint, timeout=_PROBE_SECONDS)))

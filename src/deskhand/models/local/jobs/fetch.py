@@ -14,6 +14,7 @@ from huggingface_hub import constants
 from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
 
 from deskhand.core.errors import SetupError
+from deskhand.core.http import AUTHORITY_FIX
 from deskhand.core.secrets import one_line
 from deskhand.models.local.cache import model_file, publish, work_folder
 from deskhand.models.local.catalog import LocalSpec
@@ -38,6 +39,7 @@ class _Offer:
 
 def fetch(link: Link, choices: list[dict[str, Any]], folder: str) -> None:
     """Fetch the first of the choices that the hub serves."""
+    hub.connect()
     try:
         offer = _first_offer(link, [LocalSpec(**fields) for fields in choices])
         _install_once(link, offer, Path(folder))
@@ -47,9 +49,11 @@ def fetch(link: Link, choices: list[dict[str, Any]], folder: str) -> None:
             "Unset it, or give the path of a .gguf file as the model."
         ) from None
     except (httpx2.HTTPError, httpx2.InvalidURL, hub.BadReply) as error:
+        fix = f"Check the network, or {_MIRROR}. A partial download is resumed."
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            fix = f"Its certificate is untrusted. {AUTHORITY_FIX}"
         raise SetupError(
-            f"Can't download the local model from {_HUB} ({_cause(error)}). "
-            f"Check the network, or {_MIRROR}. A partial download is resumed."
+            f"Can't download the local model from {_HUB} ({_cause(error)}). {fix}"
         ) from None
     except OSError as error:
         fix = "Free some space" if error.errno == errno.ENOSPC else "Check the folder"

@@ -10,11 +10,19 @@ from http import HTTPStatus
 from pathlib import Path
 
 import httpx2
-from huggingface_hub import HfApi, constants, get_hf_file_metadata, get_session, hf_hub_url
-from huggingface_hub.errors import HfHubHTTPError
+from huggingface_hub import (
+    HfApi,
+    constants,
+    get_hf_file_metadata,
+    get_session,
+    hf_hub_url,
+    set_client_factory,
+)
+from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
 from deskhand.core.errors import SetupError
+from deskhand.core.http import proxy_for, ssl_context
 
 _REFUSALS = {401, 403, 404, 410, 451}
 _FRUITLESS_TRIES = 3
@@ -45,6 +53,39 @@ class HubFile:
     def bytes_held(self, folder: Path) -> int:
         partial = self.partial(folder)
         return min(partial.stat().st_size, self.size) if partial.exists() else 0
+
+
+class _Routes(httpx2.BaseTransport):
+    """Picks the proxy for each request, since a download is redirected to another host."""
+
+    def __init__(self) -> None:
+        self._transports: dict[str | None, httpx2.HTTPTransport] = {}
+
+    def handle_request(self, request: httpx2.Request) -> httpx2.Response:
+        proxy = proxy_for(str(request.url))
+        if proxy not in self._transports:
+            trust = ssl_context()
+            tls = trust if proxy and proxy.startswith("https:") else None
+            through = httpx2.Proxy(proxy, ssl_context=tls) if proxy else None
+            self._transports[proxy] = httpx2.HTTPTransport(verify=trust, proxy=through)
+        return self._transports[proxy].handle_request(request)
+
+
+def connect() -> None:
+    """Give the hub client the proxies and authorities that Deskhand's other requests use."""
+
+    def check_online(request: httpx2.Request) -> None:
+        if constants.is_offline_mode():
+            raise OfflineModeIsEnabled
+
+    set_client_factory(
+        lambda: httpx2.Client(
+            transport=_Routes(),
+            event_hooks={"request": [check_online]},
+            follow_redirects=True,
+            timeout=None,
+        )
+    )
 
 
 def is_refusal(error: HfHubHTTPError) -> bool:

@@ -1,0 +1,104 @@
+"""One run's HTTP connection to a model: proxy, certificates, time and size limits, and errors."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+import aiohttp
+from yarl import URL
+
+from deskhand.core.errors import ModelError
+from deskhand.core.http import AUTHORITY_FIX, proxy_for, shown_url, ssl_context
+from deskhand.core.secrets import one_line
+from deskhand.models import failures
+from deskhand.models.endpoint import Endpoint
+from deskhand.models.failures import PassingError
+
+MAX_REPLY_BYTES = 128 * 1024 * 1024
+_CONNECT_SECONDS = 15
+
+
+class Connection:
+    """Kept alive between requests. Every failure leaves it as a `ModelError`."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self._was_reached = False
+        self._http = aiohttp.ClientSession(
+            timeout=aiohttp.ClientTimeout(
+                connect=min(_CONNECT_SECONDS, endpoint.timeout), sock_read=endpoint.timeout
+            ),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    @property
+    def server(self) -> str:
+        return failures.server_name(self.endpoint)
+
+    async def close(self) -> None:
+        await self._http.close()
+
+    @asynccontextmanager
+    async def request(
+        self, method: str, url: str | URL, headers: Mapping[str, str], body: bytes | None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        proxy = proxy_for(str(url))
+        uses_tls = any(str(hop).lower().startswith("https:") for hop in (url, proxy))
+        try:
+            async with self._http.request(
+                method,
+                url,
+                data=body,
+                headers=headers,
+                proxy=proxy,
+                ssl=ssl_context() if uses_tls else True,
+                # A redirect would carry the conversation to an address that nobody chose.
+                allow_redirects=False,
+            ) as response:
+                self._was_reached = True
+                if response.status >= 300:
+                    text = (await self.body(response)).decode(errors="replace")
+                    raise failures.from_status(
+                        self.endpoint, response.status, text, response.headers
+                    )
+                yield response
+        except (aiohttp.ClientError, OSError) as error:
+            raise self._explain(error, proxy) from None
+
+    async def chunks(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in response.content.iter_any():
+            size += len(chunk)
+            if size > MAX_REPLY_BYTES:
+                raise ModelError(
+                    f"{self.server} sent more than {MAX_REPLY_BYTES >> 20} MB in one reply. "
+                    "Set the model's max_tokens."
+                )
+            yield chunk
+
+    async def body(self, response: aiohttp.ClientResponse) -> bytes:
+        return b"".join([chunk async for chunk in self.chunks(response)])
+
+    def _explain(self, error: Exception, proxy: str | None) -> ModelError:
+        if isinstance(error, aiohttp.ClientConnectorCertificateError):
+            why = getattr(error.certificate_error, "verify_message", "") or error.certificate_error
+            cause = one_line(str(why), 150)
+            return ModelError(
+                f"{self.server} has an untrusted certificate ({cause}). {AUTHORITY_FIX}"
+            )
+        if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+            cause = one_line(str(getattr(error, "os_error", "timed out")), 150)
+            route = f" through the proxy {shown_url(proxy)}" if proxy else ""
+            message = f"{self.server} can't be reached{route} ({cause})."
+            # An address that never worked is most likely wrong, and waiting won't mend it.
+            if self._was_reached and self.endpoint.provider != "local":
+                return PassingError(message)
+            fix = failures.PROXY_FIX if proxy else failures.address_fix(self.endpoint)
+            return ModelError(f"{message} {fix}")
+        if isinstance(error, TimeoutError):
+            seconds = self.endpoint.timeout
+            return PassingError(f"{self.server} was silent for {seconds:g} s (its `timeout`).")
+        if isinstance(error, aiohttp.ClientHttpProxyError):
+            return ModelError(f"The proxy answered {error.status}. {failures.PROXY_FIX}")
+        if isinstance(error, aiohttp.ClientResponseError | aiohttp.InvalidURL):
+            return failures.not_the_api(self.endpoint)
+        return PassingError(f"{self.server} dropped the connection.")

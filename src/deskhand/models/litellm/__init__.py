@@ -1,0 +1,1 @@
+"""Every other provider, through LiteLLM. Only `transport` and `wire` need it imported."""

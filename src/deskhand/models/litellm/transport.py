@@ -1,0 +1,137 @@
+"""One exchange through LiteLLM, which only translates. Import it through `loading`."""
+
+import json
+import os
+import re
+from typing import Any
+
+import httpx
+from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
+
+from deskhand.core.errors import DeskhandError, ModelError
+from deskhand.core.secrets import one_line
+from deskhand.core.threads import in_thread
+from deskhand.models import failures
+from deskhand.models.completion import Completion
+from deskhand.models.endpoint import Endpoint
+from deskhand.models.failures import PassingError
+from deskhand.models.litellm.wire import Wire
+from deskhand.models.transport import OnPiece
+
+_LITELLMS_LEAD = re.compile(r"^(?:(?:litellm\.\w+|\w+(?:Error|Exception))(?::| -) ?)+")
+
+
+class LiteLLMTransport:
+    def __init__(self, litellm: Any, endpoint: Endpoint) -> None:
+        self._litellm, self._endpoint = litellm, endpoint
+        self._wire = Wire(endpoint)
+        self._http = httpx.AsyncClient(transport=self._wire, trust_env=False)
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def complete(self, body: bytes, on_piece: OnPiece) -> Completion:
+        self._wire.failure, self._wire.was_used = None, False
+        try:
+            arguments = self._arguments(json.loads(body))
+            response = await self._litellm.acompletion(**arguments)
+            if arguments.get("stream"):
+                response = await self._read_stream(response, on_piece)
+            completion = Completion()
+            completion.absorb(response.model_dump(exclude_none=True, warnings=False))
+        except Exception as error:
+            raise self._wire.failure or self._explain(error) from None
+        finally:
+            await self._wire.release()
+        completion.cost = self._cost(response)
+        return completion
+
+    def _arguments(self, request: dict[str, Any]) -> dict[str, Any]:
+        endpoint = self._endpoint
+        arguments = {
+            "drop_params": True,  # such as a temperature, for a model that takes none
+            **request,
+            "model": f"{endpoint.provider}/{endpoint.id}",
+            "api_key": endpoint.api_key,
+            "api_base": endpoint.base_url or None,
+            "extra_headers": dict(endpoint.headers) or None,
+            "timeout": endpoint.timeout,
+            "max_retries": 0,
+            "num_retries": 0,
+            "no-log": True,  # callbacks that the program gave LiteLLM don't get the conversation
+            "client": self._client(request),
+        }
+        supported = self._litellm.get_supported_openai_params(endpoint.id, endpoint.provider)
+        if "tools" in request and "tools" not in (supported or ()):
+            # Dropped, they would leave the model to answer from memory. Let the server refuse.
+            arguments.setdefault("allowed_openai_params", ["tools"])
+        return arguments
+
+    def _client(self, request: dict[str, Any]) -> object:
+        endpoint = self._endpoint
+        if endpoint.provider != "azure":
+            return AsyncHTTPHandler(client=self._http)
+        # The one provider that LiteLLM reaches through OpenAI's SDK alone.
+        from litellm.llms.azure.common_utils import BaseAzureLLM
+
+        version = request.get("api_version") or os.environ.get("AZURE_API_VERSION")
+        client: Any = BaseAzureLLM().get_azure_openai_client(
+            api_key=endpoint.api_key or os.environ.get("AZURE_OPENAI_API_KEY"),
+            api_base=endpoint.base_url or os.environ.get("AZURE_API_BASE"),
+            api_version=version or self._litellm.AZURE_DEFAULT_API_VERSION,
+            litellm_params=request,
+            _is_async=True,
+        )
+        return client.with_options(http_client=self._http, max_retries=0)
+
+    async def _read_stream(self, stream: Any, on_piece: OnPiece) -> Any:
+        chunks = []
+        try:
+            async for chunk in stream:
+                chunks.append(chunk)
+                for choice in chunk.choices[:1]:
+                    reasoning = getattr(choice.delta, "reasoning_content", None)
+                    on_piece(choice.delta.content or "", reasoning or "")
+        finally:
+            await stream.aclose()
+        # For some streams that just stop, LiteLLM makes up a last chunk.
+        if not (stream.received_finish_reason or stream.intermittent_finish_reason):
+            raise failures.ended_early(self._wire.connection.endpoint)
+        # It knows how each provider's signed reasoning is put together again.
+        return await in_thread(lambda: self._litellm.stream_chunk_builder(chunks))
+
+    def _cost(self, response: Any) -> float | None:
+        """With tiers and cache writes. None leaves it to the base price."""
+        provider = self._endpoint.provider
+        try:
+            costs = self._litellm.cost_per_token(
+                f"{provider}/{self._endpoint.id}",
+                prompt_tokens=response.usage.prompt_tokens,
+                completion_tokens=response.usage.completion_tokens,
+                custom_llm_provider=provider,
+                usage_object=response.usage,
+            )
+        except Exception:  # it raises a plain one for a model that it has no price for
+            return None
+        return float(sum(costs)) or None
+
+    def _explain(self, error: Exception) -> DeskhandError:
+        if isinstance(error, DeskhandError):
+            return error
+        endpoint = self._wire.connection.endpoint
+        cause = getattr(error, "original_exception", None) or error
+        said = str(getattr(cause, "message", cause)).partition("Traceback (most")[0]
+        said = _LITELLMS_LEAD.sub("", said)
+        if not self._wire.was_used:
+            key = "" if endpoint.api_key else f" its key ({endpoint.api_key_env}),"
+            return ModelError(
+                f"LiteLLM can't use {endpoint.provider}/{endpoint.id} ({one_line(said, 200)}). "
+                f"Check --model,{key} and the model's settings."
+            )
+        if "ended before a finish_reason" in said:
+            return failures.ended_early(endpoint)
+        # What is left is an error inside a 200 response, or a reply that can't be read.
+        status = getattr(cause, "status_code", None)
+        if isinstance(cause, self._litellm.APIConnectionError) or status in (None, 200, 422):
+            return PassingError(f"{failures.server_name(endpoint)} sent a malformed reply.")
+        return failures.from_payload(endpoint, {"code": status, "message": said})
