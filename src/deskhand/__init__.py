@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from deskhand.core.approval import ApprovalRequest as ApprovalRequest
     from deskhand.core.context import RunContext as RunContext
     from deskhand.core.conversation import Conversation as Conversation
+    from deskhand.core.errors import ContextExceeded as ContextExceeded
     from deskhand.core.errors import DeskhandError as DeskhandError
     from deskhand.core.errors import ModelError as ModelError
     from deskhand.core.errors import SetupError as SetupError
@@ -32,7 +33,13 @@ __all__, __getattr__ = lazy_exports(
         "core.approval": ["ApprovalRequest"],
         "core.context": ["RunContext"],
         "core.conversation": ["Conversation"],
-        "core.errors": ["DeskhandError", "ModelError", "SetupError", "ToolError"],
+        "core.errors": [
+            "ContextExceeded",
+            "DeskhandError",
+            "ModelError",
+            "SetupError",
+            "ToolError",
+        ],
         "core.results": ["Link", "RunResult", "Step", "ToolResult"],
         "core.tool": ["Tool", "tool"],
         "core.usage": ["Price", "Usage"],

@@ -137,6 +137,17 @@ def test_earlier_turns_count_after_a_trip_through_json(research):
     assert not research(call("search", query="23400"), conversation=restored).ok
 
 
+def test_a_figure_worked_out_in_an_earlier_answer_stays_in_however_often_it_is_tried(
+    research, sent
+):
+    conversation = Conversation()
+    Agent(ScriptedModel(call("staff"), "The total is 41650."), [staff]).run(
+        "Total?", conversation=conversation
+    )
+    research(*[call("search", query="41650")] * 2, conversation=conversation)
+    assert sent == []
+
+
 def test_history_that_was_passed_in_is_private(research):
     history = [
         {"role": "user", "content": "Who earns most at Initech?"},

@@ -66,7 +66,9 @@ class Ledger:
 
     def _worked_out(self, steps: Sequence[Step]) -> _Found:
         """The figures of earlier answers, which the model may have derived from private ones."""
-        public = {n for s in steps if s.result.public for n in values.numbers_in(s.text)}
+        # A failure may only be quoting the model's own arguments.
+        found = (step.text for step in steps if step.ok and step.result.public)
+        public = {number for text in found for number in values.numbers_in(text)}
         stated = {n for answer in self._answers() for n in values.numbers_in(answer.text)}
         return _keyed(stated - public, "an earlier answer")
 

@@ -91,7 +91,7 @@ class Database(Tool):
         self._max_rows = max_rows
         self._samples = samples
         self._sources = open_sources(
-            sources, allowed, FileOptions(date_order, decimal_mark, progress)
+            sources, allowed, FileOptions(date_order, decimal_mark, progress, samples)
         )
         self._briefer = Briefer(self._sources, Notes(notes or ""), samples)
 

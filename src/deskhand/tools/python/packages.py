@@ -19,6 +19,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from deskhand.core.errors import ToolError
+from deskhand.core.http import named_authorities
 from deskhand.core.secrets import one_line
 
 MAX_PACKAGES = 20
@@ -131,6 +132,8 @@ def _build(wanted: Sequence[str], pins: Sequence[str], folder: Path, deadline: f
     shutil.rmtree(work, ignore_errors=True)
     (work / "site").mkdir(parents=True)
     environment = {name: text for name, text in os.environ.items() if _PASSED_ON.fullmatch(name)}
+    if named := named_authorities():  # older pips ignore SSL_CERT_FILE
+        environment.setdefault("PIP_CERT", named[0][1])
 
     def pip(*arguments: str) -> None:
         subprocess.run(
