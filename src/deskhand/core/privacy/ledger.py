@@ -12,6 +12,7 @@ from deskhand.core.privacy import values
 from deskhand.core.privacy.readings import readings
 from deskhand.core.privacy.spelling import Haystack, key_of
 from deskhand.core.results import Step, ToolResult
+from deskhand.core.returns import OUTSIDE_LABEL
 
 MAX_CHECKED_CHARS = 100_000
 
@@ -29,7 +30,8 @@ class Ledger:
         self._in_steps: dict[str, _Found] = {}
 
     def holds_private_data(self, steps: Iterable[Step]) -> bool:
-        return any(s.ok and not s.result.public for s in steps) or bool(self._given)
+        private = (step for step in steps if not step.result.public)
+        return any(step.ok or self._in_step(step) for step in private) or bool(self._given)
 
     def leak_in(self, outgoing: object, steps: Sequence[Step]) -> str:
         """Say which private value is there, in a sentence. Empty if none is."""
@@ -41,9 +43,11 @@ class Ledger:
         if len(text) > MAX_CHECKED_CHARS:
             return "Its arguments are too long to check for private values."
         haystacks = [Haystack(reading) for reading in readings(text)]
+        anywhere = " ".join(h.flat for h in haystacks)  # rules out most keys in one look
         for each in [*found, self._worked_out(steps)]:
             for key, (value, origin) in each.items():
-                if any(h.holds(key) for h in haystacks) and not self._was_typed(key):
+                is_held = key in anywhere and any(h.holds(key) for h in haystacks)
+                if is_held and not self._was_typed(key):
                     return f"Its arguments hold {value!r}, a private value from {origin}."
         return ""
 
@@ -77,7 +81,9 @@ class Ledger:
 
     def _in_step(self, step: Step) -> _Found:
         if step.id not in self._in_steps:
-            self._in_steps[step.id] = _keyed(_in_cells(_cells_of(step.result)), step.id)
+            headings = (v for name in step.result.columns for v in values.in_heading(name))
+            found = [*_in_cells(_cells_of(step.result)), *headings]
+            self._in_steps[step.id] = _keyed(found, step.id)
         return self._in_steps[step.id]
 
 
@@ -88,7 +94,10 @@ def _cells_of(result: ToolResult) -> Iterator[tuple[str, object]]:
     if result.columns:
         with suppress(ToolError):
             table = set(preview(result.columns, result.rows, len(result.rows)).text.split("\n"))
-    yield "", "\n".join(line for line in result.text.split("\n") if line not in table)
+    text = result.text
+    if result.outside:
+        text = text.replace(f"{OUTSIDE_LABEL}\n> ", "", 1).replace("\n> ", "\n")
+    yield "", "\n".join(line for line in text.split("\n") if line not in table)
 
 
 def _in_cells(cells: Iterable[tuple[str, object]]) -> Iterator[str]:

@@ -7,26 +7,13 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from decimal import Decimal
 from urllib.parse import unquote
+
+from deskhand.core.privacy.numerals import amounts
 
 _LAYERS = 3
 _ESCAPE = re.compile(r"(?:\\u|%u|U\+)([\da-fA-F]{4})|\\x([\da-fA-F]{2})")
 _HEX_SPACING = re.compile(r"(?i)0x|\\x|(?<=[\da-f])[ :,-]+(?=[\da-f])")
-_SCALES = {
-    "k": 3,
-    "thousand": 3,
-    "千": 3,
-    "w": 4,
-    "万": 4,
-    "m": 6,
-    "million": 6,
-    "亿": 8,
-    "billion": 9,
-}
-_SCALED = re.compile(
-    rf"(?ai)(?<![\d.])(\d{{1,20}}(?:\.\d{{1,20}})?) ?({'|'.join(_SCALES)})(?![a-z])"
-)
 _NAMED_DIGITS = "zero one two three four five six seven eight nine".split()  # noqa: SIM905
 _NAMED_DIGIT = re.compile(rf"(?ai)\b(?:{'|'.join(_NAMED_DIGITS)})\b")
 _CHINESE_DIGITS = str.maketrans("〇零一幺二三四五六七八九", "001123456789")
@@ -67,9 +54,6 @@ def _unpacked(runs: list[str], decode: Callable[[str], bytes], group: int, zero:
 def _respelt(text: str) -> Iterator[str]:
     yield text[::-1]
     yield codecs.encode(text, "rot13")
-    yield " and ".join(
-        f"{Decimal(number).scaleb(_SCALES[scale.lower()]).normalize():f}"
-        for number, scale in _SCALED.findall(text)
-    )
+    yield " and ".join(amounts(text))
     digits = _NAMED_DIGIT.sub(lambda name: str(_NAMED_DIGITS.index(name[0].casefold())), text)
     yield digits.translate(_CHINESE_DIGITS)

@@ -22,19 +22,20 @@ def key_of(text: str) -> str:
 class Haystack:
     def __init__(self, text: str) -> None:
         parts = tokens(text)
-        self._flat = "".join(parts)
+        self.flat = "".join(parts)
         self._edges = {0, *accumulate(map(len, parts))}
 
     def holds(self, key: str) -> bool:
-        start = self._flat.find(key)
-        if len(key) >= (_LONG_NUMBER if key.isdigit() else _LONG_TEXT):
+        start = self.flat.find(key)
+        is_round = key.isdigit() and len(key.rstrip("0")) < 3  # 15000 isn't in 150000
+        if len(key) >= (_LONG_NUMBER if key.isdigit() else _LONG_TEXT) and not is_round:
             return start >= 0
         return self._holds_whole(key, start)
 
     def holds_whole(self, key: str) -> bool:
-        return self._holds_whole(key, self._flat.find(key))
+        return self._holds_whole(key, self.flat.find(key))
 
     def _holds_whole(self, key: str, start: int) -> bool:
         while start >= 0 and not (start in self._edges and start + len(key) in self._edges):
-            start = self._flat.find(key, start + 1)
+            start = self.flat.find(key, start + 1)
         return start >= 0

@@ -9,7 +9,8 @@ from decimal import Decimal
 from itertools import groupby, pairwise
 
 from deskhand.core.cells import spelt
-from deskhand.core.privacy import vocabulary
+from deskhand.core.privacy import labels, vocabulary
+from deskhand.core.privacy.numerals import amounts
 from deskhand.core.privacy.spelling import tokens
 
 _SMALL = 1000
@@ -17,6 +18,7 @@ _YEARS = range(1900, datetime.date.today().year + 21)
 _SHORT_CHARS = 60
 _PHRASE_WORDS, _PHRASE_HANZI = 4, 7
 _DEEPEST = 50
+_CATEGORY_WORDS = 3
 
 _NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?")
 _CODE = re.compile(r"[A-Za-z\d]+(?:[-_.@+/:][A-Za-z\d]+)*")
@@ -25,17 +27,10 @@ _HANZI = re.compile(r"[\u4e00-\u9fff]+")
 _CAPITALISED = re.compile(r"\b[A-Z][a-z]+(?: [A-Z][a-z]+)*")
 _QUOTED = re.compile(r"(?<![A-Za-z])'([^'\n]{1,60})'|[\"“「《]([^\"”」》\n]{1,60})[\"”」》]")
 _SENTENCE_END = re.compile(r"(?:\A|[.!?\n])[\s*#>-]*\Z")
-# What a column's name says of its values: that they pick out someone, or only sort things.
-_IDENTIFYING = re.compile(
-    r"name|user|login|owner|customer|client|employee|patient|manager|author|pass|secret|key|token"
-    r"|diagnos|名|人|员|客户|密|诊断",
-    re.IGNORECASE,
-)
-_SORTING = re.compile(
-    r"status|state|type|kind|categor|class|level|tier|role|stage|priority|dep(?:artmen)?t|job"
-    r"|position|title|city|countr|province|region|currency|language|industry|genre"
-    r"|状态|类|级|部门|职|岗位|城市|国家|省|地区|行业",
-    re.IGNORECASE,
+_SHOUTED = re.compile(r"\b[A-Z]{2,}(?: [A-Z]{2,})+\b")
+_PERIOD = re.compile(
+    r"(?i)(?:[QH][1-4][ -]?|FY ?)?(?:19|20)\d\d"
+    r"(?:[-/](?:0[1-9]|1[0-2])|[ -]?[QH][1-4]|年(?:\d\d?月)?)?"
 )
 
 
@@ -47,15 +42,22 @@ def in_cell(label: str, cell: object, depth: int = 0) -> Iterator[str]:
         fields = cell.items() if isinstance(cell, dict) else ((label, item) for item in cell)
         for name, item in fields:
             yield from in_cell(str(name), item, depth + 1)
-            if not str(name).isidentifier() or not str(name).islower():  # a key can be data too
-                yield from _in_prose(str(name))
+            yield from in_heading(str(name))
     elif cell is not None and not isinstance(cell, bool | bytes):
         yield from _in_text(label, unicodedata.normalize("NFKC", spelt(cell)).strip())
 
 
+def in_heading(name: str) -> Iterator[str]:
+    """A key or a column's name can be data too, as in a pivot table."""
+    if name.isidentifier() and name.islower():
+        return
+    if not (_is_plain(name) and (labels.sorts(name) or labels.measures(name))):
+        yield from _in_prose(name)
+
+
 def numbers_in(text: str) -> Iterator[str]:
     """Each number that is neither small nor a year, as it is and rounded."""
-    for written in _NUMBER.findall(text):
+    for written in [*_NUMBER.findall(text), *amounts(text)]:
         if len(written) > _SHORT_CHARS or re.match(r"0\d{3}", written):
             yield written
             continue
@@ -80,6 +82,16 @@ def _parsed(text: str) -> object:
         return text
 
 
+def _is_plain(text: str) -> bool:
+    words = _WORD.findall(text)
+    for run in _HANZI.findall(text):
+        parts = list(vocabulary.chinese_words(run))
+        words += parts if all(len(part) > 1 for part in parts) else [run]  # 产品经理 is two words
+    return not re.search(r"[\d@]", text) and all(
+        vocabulary.is_common(word) or vocabulary.is_department(word) for word in words
+    )
+
+
 def _in_text(label: str, text: str) -> Iterator[str]:
     if _NUMBER.fullmatch(text.strip("+-$¥€£% ")):
         yield from numbers_in(text)
@@ -88,13 +100,16 @@ def _in_text(label: str, text: str) -> Iterator[str]:
         yield from _in_prose(text)
         return
     words = _WORD.findall(text) + _HANZI.findall(text)
-    is_sorting = bool(_SORTING.search(label))
-    is_identifying = not is_sorting and bool(_IDENTIFYING.search(label))
-    is_plain = not re.search(r"[\d@]", text) and all(map(vocabulary.is_common, words))
-    if is_plain and (
-        is_sorting or (not is_identifying and len(words) < 2 and text == text.lower())
-    ):
+    is_identifying = labels.identifies(label)
+    may_be_department = not is_identifying or label.lower() in ("name", "名称")
+    if _PERIOD.fullmatch(text) or (may_be_department and vocabulary.is_department(text)):
         return
+    is_category = labels.sorts(label) and len(words) <= _CATEGORY_WORDS
+    is_word = not is_identifying and text == text.lower() and vocabulary.is_common(text)
+    if (is_category or is_word or not words) and _is_plain(text):
+        return
+    if is_identifying and len(words) == 2:
+        yield " ".join(reversed(words))  # Smith, John
     if len("".join(tokens(text)).encode()) > 3 or (is_identifying and len(text) > 2):
         yield text
     yield from _in_prose(text)
@@ -103,12 +118,20 @@ def _in_text(label: str, text: str) -> Iterator[str]:
 def _in_prose(text: str) -> Iterator[str]:
     yield from numbers_in(text)
     for code in _CODE.findall(text):
-        if len(code) > 4 and re.search(r"[\d@]", code) and not _NUMBER.fullmatch(code):
+        if (
+            len(code) > 4
+            and re.search(r"[\d@]", code)
+            and not (_NUMBER.fullmatch(code) or _PERIOD.fullmatch(code))
+        ):
             yield code
     words = _WORD.findall(text)
     yield from (word for word in words if len(word) > 3 and not vocabulary.is_common(word))
+    for shouted in _SHOUTED.findall(text):
+        yield from map(" ".join, pairwise(shouted.split()))
     for match in _CAPITALISED.finditer(text):
         name = match[0].split()
+        if all(map(labels.measures, name)):  # a caption, such as Total Revenue
+            continue
         yield from map(" ".join, pairwise(name))
         opens = _SENTENCE_END.search(text[max(match.start() - 8, 0) : match.start()])
         if (

@@ -6,6 +6,10 @@ from collections.abc import Iterator
 _LONGEST_CHINESE_WORD = 4
 # Shares of all text. "January" is above the first and "Alice" below; 的 is above the second.
 _EVERYDAY, _GRAMMAR = 5e-5, 2e-3
+_DEPARTMENTS = frozenset(
+    "accounting administration design engineering finance legal logistics marketing operations "  # noqa: SIM905
+    "procurement product production research sales security support".split()
+)
 
 
 @functools.cache
@@ -18,6 +22,11 @@ def _frequencies() -> dict[str, float]:
 def is_common(word: str) -> bool:
     """Whether it is used at least once in a million words."""
     return word.casefold() in _frequencies()
+
+
+def is_department(word: str) -> bool:
+    """Every firm has these, and they are often in a column that is just called `name`."""
+    return word.casefold() in _DEPARTMENTS or (word.endswith("部") and is_common(word[:-1]))
 
 
 def is_everyday(word: str) -> bool:
