@@ -35,6 +35,7 @@ class Guide:
         language: The code fence's language for that argument.
         cue: Finds the questions that surely need this tool. A small model is told so, under any
             protocol.
+        later_cue: The same, for a later part of a question that is asked in steps.
         starts: The words that the code may start with. Any, if empty.
     """
 
@@ -45,3 +46,4 @@ class Guide:
     language: str = ""
     starts: tuple[str, ...] = ()
     cue: re.Pattern[str] | None = None
+    later_cue: re.Pattern[str] | None = None

@@ -45,3 +45,8 @@ def test_a_result_that_says_what_to_do_is_not_contradicted(coach):
     assert "call database_query again" in coach.after([missed])
     refused = Step("r2", "database_query", {}, 0, ToolResult(ok=False, next_move="answer"))
     assert coach.after([refused]).startswith("Next: work out")
+
+
+def test_a_sum_on_earlier_figures_goes_to_the_calculator(coach):
+    assert "calculator" not in coach.with_question("Compute the rent, then work out the ratio")
+    assert coach.after([TABLE]) == "Next: work out the ratio. Use calculator."

@@ -81,7 +81,7 @@ def test_a_reply_that_opens_with_markup_is_never_an_answer(rest):
 
 @pytest.mark.parametrize(
     ("name", "sent"),
-    [("any", "算 2+3"), ("ollama/any", "算 2+3 (Use calculator.)（默认用中文回答。）")],
+    [("any", "算 2+3"), ("ollama/any", "算 2+3 (Use calculator.)（请用中文回答。）")],
 )
 async def test_only_small_models_get_reminders(server, ask, monkeypatch, name, sent):
     monkeypatch.setenv("DESKHAND_OLLAMA_URL", server.url)

@@ -43,7 +43,11 @@ class Coach:
             return question
         self._language = language_reminder(question)
         parts = _NEXT_PART.split(question, _MAX_PARTS) if self._offers else []
-        self._stages = [s for part in parts for s in self._plan(part, is_all=len(parts) == 1)]
+        self._stages = [
+            stage
+            for place, part in enumerate(parts)
+            for stage in self._plan(part, is_all=len(parts) == 1, is_later=place > 0)
+        ]
         hint = self._hint("First do only this")
         return f"{question}{f' ({hint})' if hint else ''}{self._language}"
 
@@ -79,8 +83,10 @@ class Coach:
         stage = self._stages[0]
         return step.tool == stage.tool or not stage.takes_table or bool(step.result.files)
 
-    def _plan(self, part: str, *, is_all: bool) -> list[_Stage]:
+    def _plan(self, part: str, *, is_all: bool, is_later: bool) -> list[_Stage]:
         cued = [offer for offer in self._offers if offer.tool.is_cued_by(part)]
+        if is_later and not cued:
+            cued = [o for o in self._offers if (cue := o.tool.guide.later_cue) and cue.search(part)]
         if is_all and any(offer.tool.needs_table for offer in cued) and not self._table:
             cued += [o for o in self._offers if o.briefing.text and o not in cued][:1]
         # Data comes first, and what works on a table comes last.
@@ -106,4 +112,5 @@ def _must_retry(step: Step) -> bool:
 
 
 def language_reminder(question: str) -> str:
-    return "（默认用中文回答。）" if is_chinese(question) else ""
+    names_a_language = re.search(r"[英日韩法德俄][文语]|翻译|english", question, re.IGNORECASE)
+    return "（请用中文回答。）" if is_chinese(question) and not names_a_language else ""

@@ -23,6 +23,13 @@ _ARITHMETIC = re.compile(
     re.IGNORECASE,
 )
 
+# Once figures are at hand, these ask for a sum on them.
+_WORKS_OUT = re.compile(
+    r"\b(?:calculate|compute|work out|percent\w*|ratio|difference|convert|divide|multiply)\b"
+    r"|[计换折]算|算[算出一]|百分[比之]|比[例率值]|[高低多少差]了?多少|几倍",
+    re.IGNORECASE,
+)
+
 
 class Calculator(Tool):
     """Exact arithmetic. Expressions are parsed, never run as code."""
@@ -31,6 +38,7 @@ class Calculator(Tool):
     safe_to_repeat = True
     guide = Guide(
         cue=_ARITHMETIC,
+        later_cue=_WORKS_OUT,
         instructions=(
             "Write the whole calculation as one expression, using only the numbers given. "
             "Leave out units and words. Don't work it out yourself."
