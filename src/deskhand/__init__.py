@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from deskhand.core.errors import DeskhandError as DeskhandError
     from deskhand.core.errors import ModelError as ModelError
     from deskhand.core.errors import SetupError as SetupError
+    from deskhand.core.errors import StoreError as StoreError
     from deskhand.core.errors import ToolError as ToolError
+    from deskhand.core.figures import Figure as Figure
     from deskhand.core.results import Link as Link
     from deskhand.core.results import RunResult as RunResult
     from deskhand.core.results import Step as Step
@@ -38,8 +40,10 @@ __all__, __getattr__ = lazy_exports(
             "DeskhandError",
             "ModelError",
             "SetupError",
+            "StoreError",
             "ToolError",
         ],
+        "core.figures": ["Figure"],
         "core.results": ["Link", "RunResult", "Step", "ToolResult"],
         "core.tool": ["Tool", "tool"],
         "core.usage": ["Price", "Usage"],

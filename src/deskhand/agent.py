@@ -6,6 +6,8 @@ from contextlib import aclosing
 from types import MappingProxyType
 from typing import Any, Self
 
+import pydantic
+
 from deskhand.core import jsontext, secrets
 from deskhand.core.approval import Approver, Policy
 from deskhand.core.context import RunContext
@@ -13,9 +15,11 @@ from deskhand.core.conversation import Conversation
 from deskhand.core.errors import SetupError
 from deskhand.core.events import Event, RunFinished
 from deskhand.core.limits import Limits
-from deskhand.core.loop import run_loop
+from deskhand.core.loop import Setup, run_loop
 from deskhand.core.model import ChatModel
 from deskhand.core.offers import by_name
+from deskhand.core.output import OutputType
+from deskhand.core.recorder import Store
 from deskhand.core.results import DEFAULT_MAX_RESULT_CHARS, RunResult
 from deskhand.core.tables import Tables
 from deskhand.core.threads import in_thread, run_sync
@@ -41,6 +45,8 @@ class Agent:
         max_result_chars: How much of one result the model gets.
         approve: Gets an `ApprovalRequest`, and returns True to let the call run. Sync or async.
         allow: Names of tools whose calls are approved ahead.
+        store: Where conversations are kept, step by step. By default, nowhere.
+        output_type: A pydantic model. Each answer is then JSON, and `RunResult.output` its value.
     """
 
     def __init__(
@@ -56,6 +62,8 @@ class Agent:
         max_result_chars: int = DEFAULT_MAX_RESULT_CHARS,
         approve: Approver | None = None,
         allow: Iterable[str] = (),
+        store: Store | None = None,
+        output_type: type[pydantic.BaseModel] | None = None,
     ) -> None:
         if not isinstance(tools, Iterable) or isinstance(tools, str):
             raise SetupError("`tools` must be a list, such as tools=[Calculator()].")
@@ -65,6 +73,9 @@ class Agent:
         if approve is not None and not callable(approve):
             raise SetupError("`approve` must be a function. To approve ahead, use allow=[NAME].")
         self.policy = Policy(approve, frozenset([allow] if isinstance(allow, str) else allow))
+        self.store = store
+        shape = None if output_type is None else OutputType(output_type)
+        self._setup = Setup(self.tools, self.limits, self.policy, store, shape)
         self._workspace = Workspace()
         self.model: ChatModel = (
             choose_model(model).model if model is None or isinstance(model, str) else model
@@ -107,13 +118,11 @@ class Agent:
         instructions = await self._instructions(run)
         session = self.model.session()
         loop = run_loop(
+            self._setup,
             run,
             model=session,
-            tools=self.tools,
             instructions=instructions,
             conversation=conversation,
-            limits=self.limits,
-            policy=self.policy,
             stream=stream,
         )
         try:

@@ -89,6 +89,11 @@ class Gate:
         )
 
     async def _reason(self, tool: Tool, arguments: dict[str, Any], seen: Sequence[Step]) -> str:
+        cut_short = (s for s in seen if s.is_interrupted and s.tool == tool.name)
+        if not tool.safe_to_repeat and (
+            step := next((s for s in cut_short if s.arguments == arguments), None)
+        ):
+            return f"The same call was interrupted as {step.id}, and may already have run."
         outgoing = tool.outgoing(arguments)
         if outgoing is None and not tool.needs_approval:
             return ""

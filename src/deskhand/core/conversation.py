@@ -3,6 +3,7 @@
 import dataclasses
 import datetime
 import json
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -12,16 +13,18 @@ from uuid import UUID
 
 from deskhand.core import jsontext
 from deskhand.core.errors import SetupError
+from deskhand.core.figures import Figure
 from deskhand.core.messages import AssistantMessage, Message, ToolCall, ToolRound, UserMessage
 from deskhand.core.results import Link, Step, ToolResult
 
 FORMAT_VERSION = 1
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, weakref_slot=True)
 class Conversation:
     """Pass the same one to each `run` to ask follow-up questions."""
 
+    id: str = field(default_factory=lambda: os.urandom(6).hex())
     messages: list[Message] = field(default_factory=list, init=False)
     steps: dict[str, Step] = field(default_factory=dict, init=False)
     _ids_given: int = field(default=0, init=False, repr=False, compare=False)
@@ -61,7 +64,7 @@ class Conversation:
 
     def to_json(self) -> str:
         messages = [_store(message) for message in self.messages]
-        stored = {"version": FORMAT_VERSION, "messages": messages}
+        stored = {"version": FORMAT_VERSION, "id": self.id, "messages": messages}
         return jsontext.encodable(json.dumps(stored, ensure_ascii=False))
 
     @classmethod
@@ -74,6 +77,7 @@ class Conversation:
                     f"This conversation has format version {stored['version']}, and this Deskhand "
                     f"reads up to {FORMAT_VERSION}. Upgrade Deskhand to open it."
                 )
+            conversation.id = str(stored["id"])
             for message in stored["messages"]:
                 conversation.add(_load(message))
         except SetupError:
@@ -98,6 +102,7 @@ def _store(message: Message) -> dict[str, Any]:
         "calls_in_text": reply.calls_in_text,
         "cut_off": reply.cut_off,
         "imported": reply.imported,
+        "figures": [dataclasses.asdict(figure) for figure in reply.figures],
         "calls": [_store_call(*pair) for pair in zip(reply.calls, steps, strict=True)],
     }
 
@@ -137,7 +142,8 @@ def _load(stored: dict[str, Any]) -> Message:
         for call in stored["calls"]
     )
     marks = {name: stored[name] for name in ("calls_in_text", "cut_off", "imported")}
-    reply = AssistantMessage(stored["text"], calls, stored["extra"], **marks)
+    figures = tuple(Figure(**figure) for figure in stored["figures"])
+    reply = AssistantMessage(stored["text"], calls, stored["extra"], figures=figures, **marks)
     return ToolRound(reply, tuple(map(_load_step, stored["calls"]))) if calls else reply
 
 

@@ -4,7 +4,7 @@ import asyncio
 import copy
 import dataclasses
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
 from deskhand.core import secrets
 from deskhand.core.approval import Gate
@@ -14,15 +14,14 @@ from deskhand.core.events import StepFinished, StepStarted
 from deskhand.core.limits import Limits
 from deskhand.core.messages import ToolCall
 from deskhand.core.model import Emit
-from deskhand.core.results import Step, ToolResult
+from deskhand.core.results import INTERRUPTED, Step, ToolResult
 from deskhand.core.returns import capped
 from deskhand.core.tool import Tool
 
 MAX_CALLS_AT_ONCE = 32
 
-_INTERRUPTED = ToolResult.failure(
-    "This call was interrupted before it returned. It may have run, in part or in full."
-)
+#: Keeps a finished step, before anyone is told of it.
+OnStep = Callable[[Emit], Awaitable[None]]
 
 
 class Dispatch:
@@ -38,7 +37,7 @@ class Dispatch:
         self._calls, self._tools, self._run, self._limits = calls, tools, run, limits
         self._gate, self._seen = gate, tuple(run.steps.values())
         self._steps = {
-            step_id: Step(step_id, call.name, call.arguments, 0, _INTERRUPTED)
+            step_id: Step(step_id, call.name, call.arguments, 0, INTERRUPTED)
             for step_id, call in calls.items()
         }
         self._slots = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
@@ -48,7 +47,7 @@ class Dispatch:
         """One step for each call, in order. An unfinished one reads as interrupted."""
         return tuple(self._steps.values())
 
-    async def run(self, on_step: Callable[[], None], emit: Emit) -> None:
+    async def run(self, on_step: OnStep, emit: Emit) -> None:
         tasks: dict[str, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as group:
             for step_id, call in self._calls.items():
@@ -64,7 +63,7 @@ class Dispatch:
         self,
         step_id: str,
         needed: list[asyncio.Task[None]],
-        on_step: Callable[[], None],
+        on_step: OnStep,
         emit: Emit,
     ) -> None:
         call = self._calls[step_id]
@@ -77,7 +76,7 @@ class Dispatch:
             result = self._labelled(step_id, refusal or await self._result_of(call))
         step = Step(step_id, call.name, call.arguments, time.perf_counter() - started, result)
         self._steps[step_id] = step
-        on_step()
+        await on_step(emit)
         emit(StepFinished(step))
 
     def _labelled(self, step_id: str, result: ToolResult) -> ToolResult:

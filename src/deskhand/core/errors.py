@@ -29,3 +29,7 @@ class ContextExceeded(ModelError):
 
 class ToolError(DeskhandError):
     """Raise it in a tool to fail the call with exactly this message. Say what to try next."""
+
+
+class StoreError(DeskhandError):
+    """Stored conversations can't be read or written. The message names the cause."""

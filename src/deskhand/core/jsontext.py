@@ -68,3 +68,8 @@ _ENCODER = simplejson.JSONEncoder(
     ignore_nan=True,
     encoding=None,  # type: ignore[arg-type]  # sends bytes to `default`; the stubs don't know it
 )
+
+
+def respaced(text: str) -> str:
+    """The same JSON on one line, with a space after each comma and every digit kept."""
+    return encodable(simplejson.dumps(simplejson.loads(text, use_decimal=True), ensure_ascii=False))

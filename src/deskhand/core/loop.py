@@ -5,112 +5,169 @@ import datetime
 import itertools
 import uuid
 from collections.abc import AsyncGenerator, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
+from deskhand.core import evidence
 from deskhand.core.approval import Gate, Policy
 from deskhand.core.context import RunContext
 from deskhand.core.conversation import Conversation
+from deskhand.core.desk import Desk
 from deskhand.core.dispatch import Dispatch
-from deskhand.core.events import (
-    DraftWithdrawn,
-    Event,
-    RunFinished,
-    TextDelta,
-    TurnStarted,
-)
+from deskhand.core.errors import ContextExceeded, ModelError
+from deskhand.core.events import DraftWithdrawn, Event, Notice, RunFinished, TextDelta, TurnStarted
+from deskhand.core.figures import Figure, unchecked
 from deskhand.core.limits import Limits
 from deskhand.core.links import with_links
 from deskhand.core.messages import AssistantMessage, Message, ToolRound, UserMessage
-from deskhand.core.model import ModelSession, Prompt
-from deskhand.core.offers import by_name, make_offers, offer_tokens
+from deskhand.core.model import Emit, ModelSession, Prompt
+from deskhand.core.offers import by_name
+from deskhand.core.output import OutputType
+from deskhand.core.recorder import Recorder, Store
 from deskhand.core.referee import Referee
 from deskhand.core.relay import Relay
 from deskhand.core.results import RunResult, Step
+from deskhand.core.reviewer import Reviewer
+from deskhand.core.threads import in_thread
 from deskhand.core.tool import Tool
-from deskhand.core.usage import estimate_tokens
-from deskhand.core.window import Window
 
-# Room for a protocol's own instructions and the referee's note.
-_PROTOCOL_TOKENS = 300
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """What is the same for all of an agent's runs."""
+
+    tools: Sequence[Tool]
+    limits: Limits
+    policy: Policy
+    store: Store | None = None
+    output_type: OutputType | None = None
 
 
 async def run_loop(
+    setup: Setup,
     run: RunContext,
     *,
     model: ModelSession,
-    tools: Sequence[Tool],
     instructions: str,
     conversation: Conversation,
-    limits: Limits,
-    policy: Policy,
     stream: bool,
 ) -> AsyncGenerator[Event, None]:
     async with Relay(model.start) as starting:
         async for event in starting:
             yield event
 
-    question = run.question
-    for tool in tools:
+    for tool in setup.tools:
         tool.warm()
-    offers = await make_offers(tools, question, model.prompt_tokens)
-    offered = by_name(offer.tool for offer in offers)
-    fixed_tokens = offer_tokens(offers) + estimate_tokens(instructions) + _PROTOCOL_TOKENS
-    asked = UserMessage(question)
-    window = Window(conversation.messages, asked, model.prompt_tokens - fixed_tokens)
-    today = f"{datetime.date.today():%Y-%m-%d (%A)}"
-    referee = Referee(question, doubts_memory=model.is_small and bool(offers))
-    gate = Gate(policy, run, [*conversation.messages, asked], offers)
-    call_ids = _call_ids(conversation.messages)
+    asked, today = UserMessage(run.question), datetime.date.today()
+    history = [*conversation.messages, asked]
+    desk = Desk(setup.tools, conversation.messages, asked, instructions)
+    await desk.fit(model.prompt_tokens)
+    referee = _referee(setup, desk, history, instructions, today, is_small=model.is_small)
+    gate = Gate(setup.policy, run, history, desk.offers)
+    recorder = Recorder(conversation, asked, setup.store)
+    schema = setup.output_type.schema if setup.output_type else None
+    prompt = Prompt((), (), instructions, f"{today:%Y-%m-%d (%A)}", "", False, stream, schema)
+    call_ids = _call_ids(history)
     steps: list[Step] = []
-
-    def record(message: Message) -> int:
-        # A question is kept only with its first reply, so a failed request leaves no trace.
-        if not steps:
-            conversation.add(asked)
-        return conversation.add(message)
 
     for turn in itertools.count(1):
         yield TurnStarted(turn)
-        last = referee.stop_reason is not None
-        prompt = Prompt(offers, window.fitted(), instructions, today, referee.note, last, stream)
+        prompt = dataclasses.replace(prompt, note=referee.note, answer_now=referee.answer_now)
         draft: list[str] = []
-        async with Relay(partial(model.reply, prompt)) as asking:
+        async with Relay(partial(_ask, model, desk, prompt, referee)) as asking:
             async for event in asking:
                 _follow_draft(draft, event)
                 yield event
         reply = _with_unique_ids(asking.result, call_ids)
 
-        if ending := referee.ending(reply):
-            answer, stop_reason = ending
-            answer = with_links(answer, question, steps)
-            record(dataclasses.replace(reply, text=answer, calls=(), calls_in_text=False))
-            for event in _settle_draft(draft, answer):
-                yield event
-            yield RunFinished(RunResult(answer, steps, model.usage, model.cost, [], stop_reason))
-            return
+        if ending := await referee.ending(reply):
+            break
         for event in _settle_draft(draft, ""):
             yield event
-
         if reply.calls:
             calls = {conversation.new_step_id(): call for call in reply.calls}
-            dispatch = Dispatch(calls, offered, run, limits, gate)
-            # Kept up to date from the start: a caller may stop reading and ask again at once.
-            place = record(ToolRound(reply, dispatch.steps))
-            keep = partial(_keep_round, conversation, place, reply, dispatch)
-            async with Relay(partial(dispatch.run, keep)) as running:
+            offered = by_name(offer.tool for offer in desk.offers)
+            dispatch = Dispatch(calls, offered, run, setup.limits, gate)
+            async with Relay(partial(_run_calls, reply, dispatch, recorder)) as running:
                 async for event in running:
                     yield event
             round_ = ToolRound(reply, dispatch.steps)
-            window.add(round_)
+            desk.add(round_)
             steps.extend(round_.steps)
             referee.saw(round_)
-        referee.stop(limits.reached(turn, model.usage, model.cost))
+        referee.stop(setup.limits.reached(turn, model.usage, model.cost))
+
+    assert ending is not None
+    answer, stop_reason = ending
+    text = answer.text if schema else with_links(answer.text, run.question, steps)
+    if schema and answer.output is None and stop_reason == "answered":
+        stop_reason = "invalid_output"
+    figures = list(answer.figures)
+    recorder.add(
+        AssistantMessage(text, (), reply.extra, cut_off=reply.cut_off, figures=(*figures,))
+    )
+    for event in (*await recorder.save(), *_settle_draft(draft, text)):
+        yield event
+    spent = model.usage, model.cost
+    yield RunFinished(
+        RunResult(text, steps, *spent, unchecked(figures), stop_reason, figures, answer.output)
+    )
 
 
-def _keep_round(
-    conversation: Conversation, place: int, reply: AssistantMessage, dispatch: Dispatch
+def _referee(
+    setup: Setup,
+    desk: Desk,
+    history: Sequence[Message],
+    instructions: str,
+    today: datetime.date,
+    *,
+    is_small: bool,
+) -> Referee:
+    asked = history[-1]
+    assert isinstance(asked, UserMessage)
+
+    def trace(answer: str) -> list[Figure]:
+        seen = list(desk.seen.values())
+        return evidence.trace(answer, history, seen, desk.offers, instructions, today)
+
+    async def needs_tools() -> bool:
+        return await in_thread(lambda: any(o.tool.bears_on(asked.text) for o in desk.offers))
+
+    doubts_code = is_small and bool(desk.offers)
+    reviewer = Reviewer(trace, setup.output_type, needs_tools, doubts_code=doubts_code)
+    return Referee(asked.text, reviewer)
+
+
+async def _ask(
+    model: ModelSession, desk: Desk, prompt: Prompt, referee: Referee, emit: Emit
+) -> AssistantMessage:
+    try:
+        while True:
+            prompt = dataclasses.replace(prompt, offers=tuple(desk.offers), history=desk.history())
+            try:
+                return await model.reply(prompt, emit)
+            except ContextExceeded as error:
+                await desk.refit(error)
+                emit(Notice("The model's context is full. Trying again with less in it."))
+    except ModelError as error:
+        if not referee.settle():
+            raise
+        emit(Notice(f"The answer's figures couldn't be asked for again. {error}"))
+        return AssistantMessage()
+
+
+async def _run_calls(
+    reply: AssistantMessage, dispatch: Dispatch, recorder: Recorder, emit: Emit
 ) -> None:
-    conversation.replace(place, ToolRound(reply, dispatch.steps))
+    async def keep(emit: Emit) -> None:
+        recorder.replace_last(ToolRound(reply, dispatch.steps))
+        for notice in await recorder.save():
+            emit(notice)
+
+    # Kept before any call runs, so that after a crash each reads as interrupted.
+    recorder.add(ToolRound(reply, dispatch.steps))
+    await keep(emit)
+    await dispatch.run(keep, emit)
 
 
 def _follow_draft(draft: list[str], event: Event) -> None:

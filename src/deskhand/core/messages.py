@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from deskhand.core.figures import Figure
 from deskhand.core.results import Step
 
 
@@ -36,6 +37,7 @@ class AssistantMessage:
         calls_in_text: The calls came as markup, so the model's template may drop `tool_calls`.
         cut_off: The server ended the reply before the model did.
         imported: It came with history that was passed in, so nothing is known of its sources.
+        figures: Those of a final answer, as they were traced.
     """
 
     text: str = ""
@@ -44,6 +46,7 @@ class AssistantMessage:
     calls_in_text: bool = False
     cut_off: bool = False
     imported: bool = False
+    figures: tuple[Figure, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

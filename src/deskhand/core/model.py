@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from deskhand.core.events import Event
 from deskhand.core.guidance import Briefing
@@ -31,6 +31,7 @@ class Prompt:
         note: A word from the loop for this turn only. It never enters the history.
         answer_now: No call will run, so the reply has to be the answer.
         stream: Someone is watching, so send drafts.
+        output_schema: The JSON schema that the answer must fit, if any.
     """
 
     offers: Sequence[Offer]
@@ -40,6 +41,7 @@ class Prompt:
     note: str = ""
     answer_now: bool = False
     stream: bool = False
+    output_schema: dict[str, Any] | None = None
 
 
 class ModelSession(Protocol):

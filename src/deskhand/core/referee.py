@@ -1,23 +1,20 @@
 """Decides, turn by turn, whether a run goes on, and what to tell the model."""
 
 import json
-import re
 from collections import Counter
 
 from deskhand.core.language import is_chinese
 from deskhand.core.messages import AssistantMessage, ToolRound
 from deskhand.core.results import Step, StopReason
+from deskhand.core.reviewer import Answer, Reviewer
 
 _FAILURES_BEFORE_STOP = 3
 _QUOTED_CHARS = 1000
-_FIGURE = re.compile(r"(?<![A-Za-z\d.])\d+(?:\.\d+)?(?![.)、] |\d)")
-_CODE = re.compile(r"```|\bSELECT\b")
 
 _ANSWER_NOW = (
     "No more tools can be used. Answer the question now from the results so far, "
     "and say what you could not find out."
 )
-_USE_A_TOOL = "Do not answer from memory or work it out yourself. Call a tool now."
 _EMPTY = "Your reply was empty. Call a tool or answer the question."
 _REPEATED = (
     "You have repeated a call that already failed. Do not send it again: "
@@ -26,9 +23,9 @@ _REPEATED = (
 
 
 class Referee:
-    def __init__(self, question: str, *, doubts_memory: bool) -> None:
-        """With `doubts_memory`, a first reply that has figures but no call is asked for again."""
-        self._doubts_memory = doubts_memory
+    def __init__(self, question: str, reviewer: Reviewer) -> None:
+        self._reviewer = reviewer
+        self._wants_answer = self._has_steps = False
         self.note = ""
         #: Once this is set, the next reply is the last.
         self.stop_reason: StopReason | None = None
@@ -37,12 +34,23 @@ class Referee:
         self._was_empty = False
         self._last_success: Step | None = None
 
+    @property
+    def answer_now(self) -> bool:
+        return self._wants_answer or self.stop_reason is not None
+
     def stop(self, reason: StopReason | None) -> None:
         if reason and not self.stop_reason:
-            self.stop_reason, self.note = reason, _ANSWER_NOW
+            self.stop_reason = reason
+            self.note = self.note if self._wants_answer else _ANSWER_NOW
+
+    def settle(self) -> bool:
+        """End the run on the answer that was sent back. False if there is none."""
+        if self._reviewer.doubted:
+            self.stop("answered")
+        return self._reviewer.doubted is not None
 
     def saw(self, round_: ToolRound) -> None:
-        self.note, self._was_empty, self._doubts_memory = "", False, False
+        self.note, self._was_empty, self._has_steps, self._wants_answer = "", False, True, False
         failed = set()
         for call, step in zip(round_.reply.calls, round_.steps, strict=True):
             key = json.dumps([call.name, call.arguments, call.problem], sort_keys=True)
@@ -58,25 +66,31 @@ class Referee:
         elif repeats > 1:
             self.note = _REPEATED
 
-    def ending(self, reply: AssistantMessage) -> tuple[str, StopReason] | None:
+    async def ending(self, reply: AssistantMessage) -> tuple[Answer, StopReason] | None:
         """The answer and the stop reason, if this reply ends the run."""
         if reply.text and not reply.calls:
-            if self._doubts_memory and not self.stop_reason and self._is_from_memory(reply.text):
-                self.note, self._doubts_memory = _USE_A_TOOL, False
-                return None
-            return reply.text, self.stop_reason or ("cut_off" if reply.cut_off else "answered")
+            is_last = self.stop_reason is not None or reply.cut_off
+            verdict = await self._reviewer.review(
+                reply.text, has_steps=self._has_steps, is_last=is_last
+            )
+            if isinstance(verdict, Answer):
+                return verdict, self.stop_reason or ("cut_off" if reply.cut_off else "answered")
+            self.note, self._wants_answer = verdict.note, verdict.needs_no_tool
+            return None
         if self.stop_reason:
-            return self._no_answer(), self.stop_reason
+            return self._last_resort(self.stop_reason)
         if reply.calls:
             return None
+        if self.settle():
+            return self._last_resort("answered")
         if self._was_empty:
-            return self._no_answer(), "cut_off" if reply.cut_off else "empty_reply"
+            return self._last_resort("cut_off" if reply.cut_off else "empty_reply")
         self.note, self._was_empty = _EMPTY, True
         return None
 
-    def _is_from_memory(self, answer: str) -> bool:
-        figures = set(_FIGURE.findall(answer)) - set(_FIGURE.findall(self._question))
-        return bool(figures or _CODE.search(answer))
+    def _last_resort(self, reason: StopReason) -> tuple[Answer, StopReason]:
+        """An answer that was sent back, with its figures marked, is better than none."""
+        return self._reviewer.doubted or Answer(self._no_answer()), reason
 
     def _no_answer(self) -> str:
         apology, lead = (

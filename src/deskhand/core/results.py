@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from deskhand.core import jsontext
+from deskhand.core.figures import Figure, marked
 from deskhand.core.usage import Usage
 
 DEFAULT_MAX_RESULT_CHARS = 20_000
@@ -17,6 +18,7 @@ StopReason = Literal[
     "repeated_failure",
     "empty_reply",
     "cut_off",
+    "invalid_output",
 ]
 
 
@@ -77,10 +79,27 @@ class Step:
         object.__setattr__(self, "ok", self.result.ok)
         object.__setattr__(self, "text", self.result.text)
 
+    @property
+    def is_interrupted(self) -> bool:
+        """Whether the call hasn't returned, or never did."""
+        return not self.ok and self.text == INTERRUPTED.text
+
+
+INTERRUPTED = ToolResult.failure(
+    "This call was interrupted before it returned. It may have run, in part or in full."
+)
+
 
 @dataclass(frozen=True, slots=True)
 class RunResult:
-    """The outcome of one question. `cost` is in US dollars, or None if the price is unknown."""
+    """The outcome of one question.
+
+    Attributes:
+        cost: In US dollars, or None if the price is unknown.
+        unchecked: The figures in the answer that came from no step and weren't given.
+        figures: Every figure in the answer, with its source.
+        output: The value of `output_type`, if one was asked for and the model gave a valid one.
+    """
 
     answer: str
     steps: list[Step]
@@ -88,6 +107,13 @@ class RunResult:
     cost: float | None
     unchecked: list[str]
     stop_reason: StopReason
+    figures: list[Figure] = field(default_factory=list)
+    output: Any = None
+
+    @property
+    def marked_answer(self) -> str:
+        """The answer for plain text, with a mark after each unchecked figure."""
+        return marked(self.answer, self.figures)
 
     def to_json(self) -> str:
         return jsontext.dumps(self)

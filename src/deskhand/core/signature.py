@@ -38,14 +38,13 @@ class Signature:
             }
             takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
             self._model = _arguments_model(self._fields, takes_any=takes_any)
-            schema = self._model.model_json_schema(schema_generator=_LeanSchema)
+            self.schema = lean_schema(self._model)
         except (NameError, TypeError, ValueError, pydantic.PydanticUserError) as error:
             cause = str(error).partition("\n")[0].partition(". Set `arbitrary")[0]
             raise SetupError(
                 f"The type hints of the tool {name} can't become a JSON schema: {cause}. "
                 "Use plain types or pydantic models, defined at the top level of a module."
             ) from error
-        self.schema = _inline_definitions(schema)
         for argument, shape in self.schema["properties"].items():
             default = shape.get("default")
             if isinstance(default, str) and secrets.looks_secret(argument, default):
@@ -96,6 +95,10 @@ class Signature:
         if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
             return f"`{field}` is not an argument (it takes {', '.join(self._fields) or 'none'})"
         return f"`{field}`: {problem['msg']}, got {jsontext.dumps(problem['input'])[:100]}"
+
+
+def lean_schema(model: type[pydantic.BaseModel]) -> dict[str, Any]:
+    return _inline_definitions(model.model_json_schema(schema_generator=_LeanSchema))
 
 
 def _docstring_of(function: Callable[..., Any]) -> str:

@@ -123,6 +123,10 @@ class Tool:
         """Whether the question surely needs this tool. This must be quick."""
         return bool(self.guide.cue and self.guide.cue.search(question))
 
+    def bears_on(self, question: str) -> bool:
+        """Whether the question may well need this tool. It is asked only of a doubtful answer."""
+        return self.is_cued_by(question)
+
     def warm(self) -> None:
         """A run is starting: begin any slow set-up in the background. This must not block."""
 

@@ -34,8 +34,12 @@ class Window:
         self._messages.append(message)
         self._sizes.append(_tokens(message))
 
+    @property
+    def tokens(self) -> int:
+        return sum(self._sizes)
+
     def fitted(self) -> Sequence[Message]:
-        excess = sum(self._sizes) - self._max_tokens
+        excess = self.tokens - self._max_tokens
         for index in range(len(self._messages) - 1):
             if excess <= 0:
                 break
@@ -68,11 +72,13 @@ class Window:
 def _cut(step: Step, chars: int) -> Step:
     if len(step.text) <= chars:
         return step
-    notice = "\n[The rest was cut to save room. Call again for the part that you need.]"
+    kept_whole = f"Tools given {step.id} still get all of it." if step.result.columns else ""
+    notice = f"\n[The rest was cut to save room. {kept_whole or 'Call again for what you need.'}]"
     kept = step.text[: chars - len(notice)]
     # End on a whole line where there is one: half a number reads as another number.
     text = (kept.rpartition("\n")[0] or kept + "…")[: len(kept)] + notice
-    return dataclasses.replace(step, result=dataclasses.replace(step.result, text=text))
+    result = dataclasses.replace(step.result, text=text, truncated=True)
+    return dataclasses.replace(step, result=result)
 
 
 def _tokens(message: Message) -> int:

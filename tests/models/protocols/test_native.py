@@ -91,12 +91,11 @@ async def test_only_small_models_get_reminders(server, ask, monkeypatch, name, s
     assert server.requests[0]["messages"][1]["content"] == sent
 
 
-async def test_a_small_models_figures_from_memory_are_asked_for_again_once(server, ask, cities):
-    server.script("It is 30°.", Say(calls=[wire_call("weather", {"city": "A"})]), "It is 25°.")
-    assert ((await ask(model={"name": "ollama"})).answer, cities) == ("It is 25°.", ["A"])
-    assert "30°" not in str(server.requests[1])
-    server.script("In 1969.", "In 1969.")
-    assert (await ask("When was Apollo 11?", model={"name": "ollama"})).answer == "In 1969."
+async def test_a_small_models_code_in_place_of_a_call_is_asked_for_again(server, ask, cities):
+    server.script(
+        "```\nweather('A')\n```", Say(calls=[wire_call("weather", {"city": "A"})]), "Sun."
+    )
+    assert ((await ask(model={"name": "ollama"})).answer, cities) == ("Sun.", ["A"])
 
 
 async def test_a_small_model_writes_its_program_outside_json(server, ask, monkeypatch):

@@ -26,7 +26,7 @@ _FENCED = re.compile(r"```[\w+-]*\s(.*?)(?:```\s*)?", re.DOTALL)
 async def reply(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) -> AssistantMessage:
     steps = _steps_so_far(prompt)
     if not prompt.offers or prompt.answer_now:
-        return await _answer(prompt, steps, endpoint, complete)
+        return await answer(prompt, endpoint, complete)
     name = await _choose(prompt, steps, endpoint, complete)
     offer = next((offer for offer in prompt.offers if offer.tool.name == name), None)
     if offer is not None:
@@ -37,7 +37,7 @@ async def reply(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) 
     elif name.lower() != _NONE:
         # The loop deals with an unknown tool or an empty reply, as in any protocol.
         return AssistantMessage(calls=(ToolCall("", name, {}),) if name else (), calls_in_text=True)
-    return await _answer(prompt, steps, endpoint, complete)
+    return await answer(prompt, endpoint, complete)
 
 
 async def _choose(
@@ -112,22 +112,26 @@ async def fill(
     return finished_calls([call], cut_off=completion.cut_off)[0]
 
 
-async def _answer(
-    prompt: Prompt, steps: Sequence[Step], endpoint: Endpoint, complete: prompts.Complete
+async def answer(
+    prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete
 ) -> AssistantMessage:
+    """Have the model answer from the results alone, held to the output's schema if there is one."""
+    steps, schema = _steps_so_far(prompt), prompt.output_schema
     system = prompts.paragraphs(
-        f"{prompts.IDENTITY} {prompts.ANSWER_RULE}", prompt.instructions, prompts.today_line(prompt)
+        f"{prompts.IDENTITY} {prompts.output_rule(prompt) or prompts.ANSWER_RULE}",
+        prompt.instructions,
+        prompts.today_line(prompt),
     )
+    form = "JSON" if schema else "a full sentence"
     question = prompts.current_question(prompt)
     earlier = (m for pair in _earlier_turns(prompt) for m in _examples([pair]))
     last = prompts.user(
         _results(steps),
-        f"Answer this in a full sentence, using only those results: {question}"
-        if steps
-        else question,
+        f"Answer this in {form}, using only those results: {question}" if steps else question,
         language_reminder(question) if endpoint.small else "",
     )
-    request = Request(prompts.chat(system, [*earlier, last], prompt.note), stream=prompt.stream)
+    messages = prompts.chat(system, [*earlier, last], prompt.note)
+    request = Request(messages, json_schema=schema, stream=prompt.stream)
     completion = await complete(request, lambda: Draft(until=(markup.OPEN,)))
     offered = {offer.tool.name for offer in prompt.offers}
     text = without_thinking(completion.text)

@@ -17,6 +17,8 @@ _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
 
 async def reply(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) -> AssistantMessage:
+    if prompt.answer_now and prompt.output_schema and endpoint.small:
+        return await guided.answer(prompt, endpoint, complete)  # under a grammar
     coach = Coach(prompt, endpoint)
     messages = prompts.chat(prompts.system_text(prompt), _history(prompt, coach), prompt.note)
     if not prompt.answer_now and (coder := coach.wants_program()):

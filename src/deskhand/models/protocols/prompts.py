@@ -3,6 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 
+from deskhand.core import jsontext
 from deskhand.core.messages import ToolRound, UserMessage
 from deskhand.core.model import Offer, Prompt
 from deskhand.models.completion import Completion
@@ -34,7 +35,16 @@ def system_text(prompt: Prompt, *own_parts: str) -> str:
         for offer in prompt.offers
         if offer.briefing.text
     )
-    return paragraphs(rules, *own_parts, *briefings, prompt.instructions, today_line(prompt))
+    return paragraphs(
+        rules, *own_parts, *briefings, prompt.instructions, output_rule(prompt), today_line(prompt)
+    )
+
+
+def output_rule(prompt: Prompt) -> str:
+    if prompt.output_schema is None:
+        return ""
+    schema = jsontext.dumps(prompt.output_schema)
+    return f"Give the final answer not as sentences but as JSON alone, to fit this schema: {schema}"
 
 
 def briefing_text(offer: Offer) -> str:

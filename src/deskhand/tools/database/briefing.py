@@ -13,7 +13,7 @@ from deskhand.tools.database.ddl import create_statement
 from deskhand.tools.database.notes import Notes
 from deskhand.tools.database.relevance import Entry, Listing, Relevance, column_texts
 from deskhand.tools.database.samples import Remarks
-from deskhand.tools.database.source import Source
+from deskhand.tools.database.source import Source, is_said_in
 
 _SUMMARY_TOKENS = 100
 _SEARCH_TOKENS = 2_000
@@ -47,6 +47,15 @@ class Briefer:
         yield "", self._notes.whole.partition(" ")[2]  # less its label
         for source in self._sources:
             yield from source.sampler.taken()
+
+    def has_words_of(self, question: str) -> bool:
+        """Whether the question has the whole of a column's name, a sample or a comment."""
+        tables = [table for source in self._sources for table in source.last_seen()]
+        names = {column.name for table in tables for column in table.columns}
+        names |= {value for source in self._sources for _, value in source.sampler.taken()}
+        names |= {column.comment for table in tables for column in table.columns}
+        names |= {table.comment for table in tables}
+        return any(is_said_in(name, question) for name in names)
 
     def search(self, words: str) -> str:
         listing = self._listing()

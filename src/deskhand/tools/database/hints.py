@@ -59,8 +59,7 @@ def is_last_try(run: RunContext, tool: str) -> bool:
     """Whether this question's query and all but one of its rewrites have failed in a row."""
     failures = 0
     for step in run.steps.values():
-        # A call that is still running has no time yet.
-        if step.tool == tool and step.seconds and step.id not in run.tables.earlier:
+        if step.tool == tool and not step.is_interrupted and step.id not in run.tables.earlier:
             failures = 0 if step.ok else failures + 1
     return failures >= MAX_REWRITES
 

@@ -43,8 +43,12 @@ class Source:
 
 def is_named_in(table: Table, question: str) -> bool:
     """Whether the question has the table's name, singular or plural."""
-    name = _stems(table.name.removesuffix("表"))
-    return len(name.strip().encode()) > 2 and name in _stems(question)
+    return is_said_in(table.name.removesuffix("表"), question)
+
+
+def is_said_in(name: str, question: str) -> bool:
+    stems = _stems(name)
+    return len(stems.strip().encode()) > 2 and stems in _stems(question)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -125,6 +125,9 @@ class Database(Tool):
     def is_cued_by(self, question: str) -> bool:
         return any(is_named_in(t, question) for source in self._sources for t in source.last_seen())
 
+    def bears_on(self, question: str) -> bool:
+        return self.is_cued_by(question) or self._briefer.has_words_of(question)
+
     def close(self) -> None:
         for source in self._sources:
             source.engine.close()

@@ -1,0 +1,63 @@
+"""What the model has in front of it: tools and history, fitted to its context."""
+
+from collections.abc import Sequence
+
+from deskhand.core.errors import ContextExceeded
+from deskhand.core.messages import Message, ToolRound, UserMessage
+from deskhand.core.model import Offer
+from deskhand.core.offers import make_offers, offer_tokens
+from deskhand.core.results import Step
+from deskhand.core.tool import Tool
+from deskhand.core.usage import estimate_tokens
+from deskhand.core.window import Window
+
+# Room for a protocol's own instructions and the referee's note.
+_PROTOCOL_TOKENS = 300
+_MAX_REFITS = 4
+
+
+class Desk:
+    """Call `fit` first."""
+
+    def __init__(
+        self,
+        tools: Sequence[Tool],
+        earlier: Sequence[Message],
+        asked: UserMessage,
+        instructions: str,
+    ) -> None:
+        self._tools, self._earlier, self._asked = tools, list(earlier), asked
+        self._own_tokens = estimate_tokens(instructions) + _PROTOCOL_TOKENS
+        self._rounds: list[ToolRound] = []
+        self._refits = 0
+        self.offers: list[Offer] = []
+        #: This run's steps by id, each with as much of its text as the model was first shown.
+        self.seen: dict[str, Step] = {}
+
+    async def fit(self, prompt_tokens: int) -> None:
+        self.offers[:] = await make_offers(self._tools, self._asked.text, prompt_tokens)
+        self._fixed_tokens = offer_tokens(self.offers) + self._own_tokens
+        self._window = Window(self._earlier, self._asked, prompt_tokens - self._fixed_tokens)
+        for round_ in self._rounds:
+            self._window.add(round_)
+
+    async def refit(self, error: ContextExceeded) -> None:
+        """The server has less room than was thought. Aim lower, or raise if that has failed too."""
+        self._refits += 1
+        if self._refits > _MAX_REFITS:
+            raise error
+        sent = self._fixed_tokens + self._window.tokens
+        if self._rounds:
+            for step in self._rounds[-1].steps:
+                self.seen.pop(step.id, None)
+        await self.fit(min(sent * 2 // 3, (error.limit or sent) * 3 // 4))
+
+    def add(self, round_: ToolRound) -> None:
+        self._rounds.append(round_)
+        self._window.add(round_)
+
+    def history(self) -> Sequence[Message]:
+        messages = self._window.fitted()
+        if isinstance(newest := messages[-1], ToolRound):
+            self.seen |= {step.id: step for step in newest.steps if step.id not in self.seen}
+        return messages
