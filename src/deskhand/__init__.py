@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from deskhand.core.usage import Price as Price
     from deskhand.core.usage import Usage as Usage
     from deskhand.models.model import Model as Model
+    from deskhand.store import SQLiteStore as SQLiteStore
 
 __version__ = "0.1.0"
 
@@ -48,5 +49,6 @@ __all__, __getattr__ = lazy_exports(
         "core.tool": ["Tool", "tool"],
         "core.usage": ["Price", "Usage"],
         "models.model": ["Model"],
+        "store": ["SQLiteStore"],
     },
 )

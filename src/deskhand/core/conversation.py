@@ -17,7 +17,10 @@ from deskhand.core.figures import Figure
 from deskhand.core.messages import AssistantMessage, Message, ToolCall, ToolRound, UserMessage
 from deskhand.core.results import Link, Step, ToolResult
 
+#: The store holds the same records, so raise its version along with this one.
 FORMAT_VERSION = 1
+#: What reading a record that Deskhand didn't write may raise.
+MALFORMED = (ValueError, LookupError, TypeError, ArithmeticError, RecursionError)
 
 
 @dataclass(slots=True, weakref_slot=True)
@@ -63,7 +66,7 @@ class Conversation:
                 return step_id
 
     def to_json(self) -> str:
-        messages = [_store(message) for message in self.messages]
+        messages = [to_record(message) for message in self.messages]
         stored = {"version": FORMAT_VERSION, "id": self.id, "messages": messages}
         return jsontext.encodable(json.dumps(stored, ensure_ascii=False))
 
@@ -79,17 +82,18 @@ class Conversation:
                 )
             conversation.id = str(stored["id"])
             for message in stored["messages"]:
-                conversation.add(_load(message))
+                conversation.add(from_record(message))
         except SetupError:
             raise
-        except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError) as error:
+        except MALFORMED as error:
             raise SetupError(
                 f"`to_json` did not write this conversation ({type(error).__name__}: {error})."
             ) from error
         return conversation
 
 
-def _store(message: Message) -> dict[str, Any]:
+def to_record(message: Message) -> dict[str, Any]:
+    """A message as plain JSON values. The store writes these too."""
     if isinstance(message, UserMessage):
         return {"role": "user", "text": message.text}
     reply, steps = (
@@ -132,7 +136,7 @@ def _store_call(call: ToolCall, step: Step) -> dict[str, Any]:
     }
 
 
-def _load(stored: dict[str, Any]) -> Message:
+def from_record(stored: dict[str, Any]) -> Message:
     if not isinstance(stored["text"], str):
         raise TypeError("a message's text must be a string")
     if stored["role"] == "user":

@@ -1,0 +1,106 @@
+"""Reopens a stored conversation, with the sources and options that it was held with."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from deskhand.core.conversation import Conversation
+from deskhand.core.settings import Settings, load_settings
+from deskhand.store import SQLiteStore
+
+# Not `allow`, since an approval ends with its command, and no service's address.
+_OPTIONS = frozenset(
+    {"tables", "notes", "samples", "max_rows", "date_order", "decimal_mark", "instructions"}
+    | {"tools", "load", "offline"}
+)
+_ABOUT_THE_SOURCES = ("tables", "notes", "date_order", "decimal_mark")
+_FILE_URL = re.compile(r"((?:sqlite|duckdb)[\w+]*:///)(?!file:|:memory:)([^?]+)(.*)", re.IGNORECASE)
+_PASSWORD = re.compile(r"(://[^:/]*):.*@", re.DOTALL)
+_SECRET_OPTION = re.compile(r"passw|pwd|secret|token|api_?key|^key$", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Reopened:
+    """A stored conversation, ready to continue, replay or export.
+
+    Attributes:
+        times: When each of its messages was stored.
+        flags: The flags that it was held with, and over them those given now.
+        model: The `model`, `base_url` and `protocol` flags that it was held with.
+        hint: What to add to the error if its sources can't be opened.
+    """
+
+    conversation: Conversation
+    times: list[datetime]
+    settings: Settings
+    store: SQLiteStore
+    config: Path | None
+    flags: dict[str, Any]
+    model: dict[str, Any]
+    hint: str
+
+
+def reopen(id: str | None = None, config: Path | None = None, **flags: Any) -> Reopened:
+    """The last conversation, or one by its id or the start of it. `flags` as in `load_settings`.
+
+    An option comes from a flag now, else a flag then, else the settings now, else those then.
+    """
+    store = SQLiteStore()
+    stored = store.read(id)
+    setup, given = stored.setup, {name: v for name, v in flags.items() if v is not None}
+    if config is None and setup.get("config") and Path(setup["config"]).exists():
+        config = Path(setup["config"])
+    now, options = load_settings(config, **given), dict(setup.get("options", {}))
+    held, sources, hint = setup.get("db", []), {}, ""
+    if "db" in given or "demo" in given:
+        shared = {*held} & {*map(storable_place, now.db)} or (now.demo and setup.get("demo"))
+        if not shared:
+            options = {n: value for n, value in options.items() if n not in _ABOUT_THE_SOURCES}
+    elif held or setup.get("demo"):
+        configured = {storable_place(place): place for place in now.db}
+        sources = {"demo": setup.get("demo"), "db": [configured.get(p, p) for p in held]}
+        hint = "These are the sources that the conversation was held with. Name others with --db."
+        if any("://" in place and place not in configured for place in held):
+            hint = "No password is stored with a conversation. If one is needed, give --db again."
+    given = {n: value for n, value in options.items() if n in setup.get("flags", ())} | given
+    fallbacks = {n: value for n, value in options.items() if n not in now.model_fields_set}
+    settings = load_settings(config, **(fallbacks | sources | given))
+    model = setup.get("model", {})
+    return Reopened(stored.conversation, stored.times, settings, store, config, given, model, hint)
+
+
+def setup_of(
+    settings: Settings, config: Path | None, flags: Mapping[str, Any], model: Mapping[str, Any]
+) -> dict[str, Any]:
+    """What `reopen` needs, in a form that works from any folder."""
+    options = settings.model_dump(include=set(_OPTIONS), exclude_defaults=True)
+    if settings.load:
+        options["load"] = [*map(storable_place, settings.load)]
+    model = dict(model)
+    if model.get("base_url"):
+        model["base_url"] = storable_place(model["base_url"])
+    elif (model.get("model") or "").lower().endswith(".gguf") and Path(model["model"]).is_file():
+        model["model"] = storable_place(model["model"])
+    return {
+        "demo": settings.demo,
+        "db": [*map(storable_place, settings.db)],
+        "options": options,
+        "flags": sorted(name for name in options if flags.get(name) is not None),
+        "config": config and storable_place(str(config)),
+        "model": model,
+    }
+
+
+def storable_place(place: str) -> str:
+    """A path made absolute, or a URL without its password."""
+    if "://" not in place:
+        return str(Path(place).expanduser().absolute())
+    if file := _FILE_URL.fullmatch(place.strip()):
+        return f"{file[1]}{storable_place(file[2])}{file[3]}"
+    address, _, query = _PASSWORD.sub(r"\1@", place.strip()).partition("?")
+    pairs = [p for p in query.split("&") if not _SECRET_OPTION.search(unquote(p.partition("=")[0]))]
+    return f"{address}?{'&'.join(pairs)}" if any(pairs) else address

@@ -1,0 +1,135 @@
+"""`SQLiteStore`: saves, loads, lists and deletes conversations."""
+
+import json
+import os
+import shutil
+import threading
+import weakref
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from deskhand.core.conversation import MALFORMED, Conversation, from_record
+from deskhand.core.settings import home
+from deskhand.store.copies import Copies, size_of
+from deskhand.store.database import Database
+from deskhand.store.reading import Stored, Summary, moment, summaries, whole_id
+from deskhand.store.writing import Written, is_unchanged, write
+
+
+class SQLiteStore:
+    """Keeps conversations step by step. Any number of threads and processes may share the file.
+
+    It holds nothing open, and makes nothing until the first save. An unknown id raises
+    `SetupError`, and a file that can't be used raises `StoreError`.
+
+    Args:
+        path: The database. By default the command's own, under `DESKHAND_HOME`.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.path = (Path(path).expanduser() if path else home() / "conversations.db").absolute()
+        self.files = self.path.with_name(f"{self.path.name}-files")
+        #: JSON values to note with each conversation that is saved, such as its sources.
+        self.setup: Mapping[str, Any] | None = None
+        self._database = Database(self.path)
+        self._saving = threading.Lock()
+        self._written: dict[int, Written] = {}  # by the identity of a live Conversation
+
+    def save(self, conversation: Conversation) -> None:
+        """Write what has changed.
+
+        If another writer has continued the conversation meanwhile, this one is stored whole as a
+        branch, and `conversation.id` changes.
+        """
+        with self._saving:
+            messages, before = tuple(conversation.messages), self._last_written(conversation)
+            if is_unchanged(before, messages):
+                return
+            with self._database.writing() as connection:
+                written = write(connection, before, messages, self.setup, self.files)
+            conversation.id = written.id
+            self._note(conversation, written)
+
+    def is_saved(self, conversation: Conversation) -> bool:
+        """Whether all that it holds was read from here, or written here."""
+        before = self._last_written(conversation)
+        return before.revision is not None and is_unchanged(before, conversation.messages)
+
+    def load(self, id: str | None = None) -> Conversation:
+        """By its id or the start of it. By default, the one last written to."""
+        return self.read(id).conversation
+
+    def read(self, id: str | None = None) -> Stored:
+        """As `load`, with the times and the set-up."""
+        with self._database.reading() as connection:
+            conversation = Conversation(whole_id(connection, id))
+            key = (conversation.id,)
+            query = "SELECT revision, setup FROM conversations WHERE id = ?"
+            heading = connection.execute(query, key).fetchone()
+            query = "SELECT place, stored, record FROM messages WHERE conversation = ? ORDER BY 1"
+            rows = connection.execute(query, key).fetchall()
+        copies = Copies(self.files, conversation.id)
+        try:
+            revision, setup = heading
+            for place, _, record in rows:
+                message = copies.attached(place, from_record(json.loads(record)))
+                if conversation.add(message) != place:
+                    raise LookupError(place)
+            stored = Stored(conversation, [moment(row[1]) for row in rows], dict(json.loads(setup)))
+        except MALFORMED as error:
+            raise self._database.damaged(f"conversation {key[0]} can't be read") from error
+        self._note(conversation, Written(conversation.id, revision, tuple(conversation.messages)))
+        return stored
+
+    def find(self, search: str = "", *, limit: int | None = 20, offset: int = 0) -> list[Summary]:
+        """Newest first, those whose questions, answers or calls hold every word of `search`."""
+        with self._database.reading() as connection:
+            return summaries(connection, search, limit, offset)
+
+    def delete(self, *ids: str) -> list[str]:
+        """Erase these conversations and their files, and return their whole ids.
+
+        If any id is unknown, none is deleted.
+        """
+        with self._database.reading() as connection:
+            whole = list(dict.fromkeys(whole_id(connection, id) for id in ids))
+        if whole:
+            with self._database.writing() as connection:
+                for id in whole:
+                    connection.execute("DELETE FROM messages WHERE conversation = ?", (id,))
+                    connection.execute("DELETE FROM conversations WHERE id = ?", (id,))
+                    Copies(self.files, id).remove()
+            self._database.compact()
+        return whole
+
+    def delete_all(self) -> list[str]:
+        if not self.path.exists():
+            return []
+        with self._database.writing() as connection:
+            ids = [id for [id] in connection.execute("SELECT id FROM conversations")]
+            connection.execute("DELETE FROM messages")
+            connection.execute("DELETE FROM conversations")
+            with suppress(FileNotFoundError):
+                shutil.rmtree(self.files)
+        self._database.compact()
+        return ids
+
+    def check(self) -> tuple[int, int]:
+        """Look for damage. Return the number of conversations, and the bytes that they take."""
+        with self._database.reading() as connection:
+            [[verdict]] = connection.execute("PRAGMA quick_check(1)")
+            if verdict != "ok":
+                raise self._database.damaged(verdict.splitlines()[-1])
+            [[count]] = connection.execute("SELECT count(*) FROM conversations")
+            return count, size_of(self.files) + (self.path.stat().st_size if count else 0)
+
+    def _last_written(self, conversation: Conversation) -> Written:
+        before = self._written.get(id(conversation))
+        return before if before and before.id == conversation.id else Written(conversation.id)
+
+    def _note(self, conversation: Conversation, written: Written) -> None:
+        if id(conversation) not in self._written:
+            weakref.finalize(conversation, self._written.pop, id(conversation), None)
+        self._written[id(conversation)] = written
