@@ -17,6 +17,7 @@ from deskhand.core.tool import Tool
 
 if TYPE_CHECKING:
     from deskhand.agent import Agent
+    from deskhand.core.recorder import Store
 
 ADD_A_SOURCE = "Add --db URL_OR_PATH, --file PATH or --demo."
 
@@ -106,6 +107,7 @@ def build_agent(
     model: ChatModel,
     listen: Listener | None = None,
     approve: Approver | None = None,
+    store: "Store | None" = None,
 ) -> "Agent":
     from deskhand.agent import Agent
 
@@ -120,6 +122,7 @@ def build_agent(
         max_result_chars=settings.max_result_chars,
         approve=approve,
         allow=settings.allow,
+        store=store,
     )
 
 

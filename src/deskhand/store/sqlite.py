@@ -88,6 +88,16 @@ class SQLiteStore:
         with self._database.reading() as connection:
             return summaries(connection, search, limit, offset)
 
+    def questions(self, *ids: str) -> list[str]:
+        """What was asked in these conversations. It works even if a message is damaged."""
+        query = (
+            "SELECT json_extract(record, '$.text') FROM messages WHERE conversation = ? AND CASE "
+            "WHEN json_valid(record) THEN json_extract(record, '$.role') = 'user' END"
+        )
+        with self._database.reading() as connection:
+            keys = [(whole_id(connection, id),) for id in ids]
+            return [text for key in keys for [text] in connection.execute(query, key)]
+
     def delete(self, *ids: str) -> list[str]:
         """Erase these conversations and their files, and return their whole ids.
 

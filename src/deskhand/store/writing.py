@@ -19,7 +19,8 @@ from deskhand.store.rows import row_of
 _TITLE_CHARS = 200
 _WRITE_CONVERSATION = """
     INSERT INTO conversations
-    VALUES (:id, :revision, :now, :now, :title, :questions, :steps, coalesce(:setup, '{}'))
+    VALUES (:id, :revision, :now, :now, :title, :questions, :steps,
+        coalesce(:setup, (SELECT setup FROM conversations WHERE id = :origin), '{}'))
     ON CONFLICT (id) DO UPDATE SET revision = :revision, updated = :now, title = :title,
         questions = :questions, steps = :steps, setup = coalesce(:setup, setup)
 """
@@ -63,6 +64,7 @@ def write(
     questions = [message for message in messages if isinstance(message, UserMessage)]
     summary = {
         "id": base.id,
+        "origin": before.id,
         "revision": revision,
         "now": now,
         "title": _title(questions[0], hider) if questions else "",

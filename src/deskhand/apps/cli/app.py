@@ -10,11 +10,12 @@ import typer
 
 from deskhand import __version__
 from deskhand.apps.cli import exits, flags, streams
-from deskhand.apps.cli.commands import ask, call, chat, doctor, models, tools
+from deskhand.apps.cli.commands import ask, call, chat, doctor, log, models, tools
 
 COMMANDS: list[Callable[..., int]] = [
     ask.ask,
     chat.chat,
+    log.log,
     call.call,
     tools.tools,
     models.models,
@@ -26,7 +27,7 @@ _HELP_FLAGS = ["-h", "--help"]
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status. It takes over the process's streams."""
-    words = list(sys.argv[1:] if arguments is None else arguments)
+    words = flags.with_id_flag(list(sys.argv[1:] if arguments is None else arguments))
     is_bare = not words or (
         words[0].startswith("-") and words[0] not in [*_HELP_FLAGS, "--version"]
     )

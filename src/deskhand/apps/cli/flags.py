@@ -2,7 +2,9 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable
+import itertools
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -93,6 +95,36 @@ class ModelFlags:
 
         # Not merged into the settings, or a configured address would get this model's key.
         return choose_model(self.model, settings, base_url=self.base_url, protocol=self.protocol)
+
+    def over(self, earlier: Mapping[str, Any]) -> "ModelFlags":
+        """These, with the earlier flags for any left out, unless these name another model."""
+        if self.model not in (None, earlier.get("model")):
+            return self
+        given = dataclasses.asdict(self)
+        return ModelFlags(**{name: value or earlier.get(name) for name, value in given.items()})
+
+
+@dataclass(frozen=True)
+class StoreFlags:
+    resume: Annotated[bool, Option("--continue", "-c", help="Continue the last conversation.")] = (
+        False
+    )
+    id: Annotated[
+        str | None, _flag("--id", "ID", "Continue this conversation. Its id's start is enough.")
+    ] = None
+    no_save: Annotated[bool, _flag("--no-save", None, "Store nothing of this conversation.")] = (
+        False
+    )
+
+
+def with_id_flag(words: list[str]) -> list[str]:
+    """Read `-c ID` as `--id ID`. Only a whole id counts, which no question looks like."""
+    for place, (word, following) in enumerate(itertools.pairwise(words)):
+        if word == "--":
+            break
+        if word in ("-c", "--continue") and re.fullmatch("[0-9a-f]{12}", following):
+            return [*words[:place], "--id", *words[place + 1 :]]
+    return words
 
 
 @dataclass(frozen=True)

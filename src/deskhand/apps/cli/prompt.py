@@ -6,21 +6,21 @@ from contextlib import suppress
 from prompt_toolkit import PromptSession
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 
+from deskhand.apps.cli import history
 from deskhand.apps.cli.display.terminal import Terminal
-from deskhand.core import secrets
-from deskhand.core.settings import home
+from deskhand.store.hiding import hide_in_question
 
 
 class _RedactedHistory(FileHistory):
     def store_string(self, string: str) -> None:
         with suppress(OSError, UnicodeError):  # a full disk shouldn't cost the question
-            super().store_string(secrets.redact(string))
+            super().store_string(hide_in_question(string))
 
 
-def typed_lines(terminal: Terminal) -> Iterator[str]:
+def typed_lines(terminal: Terminal, *, keep: bool) -> Iterator[str]:
     """What the user types, until Ctrl-D. Ctrl-C drops the line."""
     # prompt-toolkit writes escape codes even to a terminal that can't take them.
-    read = _editor(terminal) if terminal.err.is_terminal else lambda: input("> ")
+    read = _editor(terminal, keep) if terminal.err.is_terminal else lambda: input("> ")
     terminal.note("Ask a question. Ctrl-C stops an answer; quit or Ctrl-D leaves.")
     while True:
         terminal.gap()
@@ -33,12 +33,13 @@ def typed_lines(terminal: Terminal) -> Iterator[str]:
         yield line.strip()
 
 
-def _editor(terminal: Terminal) -> Callable[[], str]:
-    return PromptSession[str]([("bold", "> ")], history=_history(terminal)).prompt
+def _editor(terminal: Terminal, keep: bool) -> Callable[[], str]:
+    lines = _history(terminal) if keep else InMemoryHistory()
+    return PromptSession[str]([("bold", "> ")], history=lines).prompt
 
 
 def _history(terminal: Terminal) -> History:
-    path = home() / "history"
+    path = history.path()
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.touch(mode=0o600)

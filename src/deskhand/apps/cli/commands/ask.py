@@ -4,7 +4,14 @@ from typing import Annotated
 
 from typer import Argument
 
-from deskhand.apps.cli.flags import CommonFlags, ModelFlags, OutputFlags, RunFlags, ToolFlags
+from deskhand.apps.cli.flags import (
+    CommonFlags,
+    ModelFlags,
+    OutputFlags,
+    RunFlags,
+    StoreFlags,
+    ToolFlags,
+)
 from deskhand.apps.cli.streams import text_or_stdin
 from deskhand.core.errors import SetupError
 
@@ -13,6 +20,7 @@ def ask(
     words: Annotated[
         list[str], Argument(metavar="QUESTION", help="The question, or - to read it from stdin.")
     ],
+    store_flags: StoreFlags,
     tool_flags: ToolFlags,
     model_flags: ModelFlags,
     run_flags: RunFlags,
@@ -24,20 +32,31 @@ def ask(
     The answer goes to stdout; steps, progress and cost go to stderr. Put -- before a question
     that starts with a dash.
     """
-    from deskhand.apps.assembly import build_agent
     from deskhand.apps.cli.answering import announce, answer
     from deskhand.apps.cli.approving import asker_for
-    from deskhand.apps.cli.display.loading import loading
     from deskhand.apps.cli.display.terminal import Terminal
+    from deskhand.apps.cli.sitting import Sitting, refuse_short_id
     from deskhand.apps.saving import Saver
 
     question = text_or_stdin(" ".join(words))
     if not question:
         raise SetupError('The question is empty. Try: deskhand ask "What is 15% of 80?"')
-    settings, terminal = common.settings(tool_flags, run_flags), Terminal()
-    choice, asker = model_flags.choose(settings), asker_for(terminal)
-    with loading(terminal) as listen:
-        agent = build_agent(settings, choice.model, listen, asker.approve if asker else None)
-    with agent:
-        announce(choice, agent, terminal)
-        return answer(question, agent, terminal, Saver(output.out_dir), asker, as_json=common.json)
+    terminal = Terminal()
+    if store_flags.resume and store_flags.id is None and words[1:]:
+        refuse_short_id(words[0])
+    sitting = Sitting.open(store_flags, tool_flags, model_flags, run_flags, common, terminal)
+    asker = asker_for(terminal)
+    with sitting.build_agent(asker) as agent:
+        announce(sitting.choice, agent, terminal)
+        try:
+            return answer(
+                question,
+                agent,
+                terminal,
+                Saver(output.out_dir),
+                asker,
+                as_json=common.json,
+                conversation=sitting.conversation,
+            )
+        finally:
+            sitting.tell_id()

@@ -3,13 +3,21 @@
 import sys
 
 from deskhand.apps.cli import exits
-from deskhand.apps.cli.flags import CommonFlags, ModelFlags, OutputFlags, RunFlags, ToolFlags
+from deskhand.apps.cli.flags import (
+    CommonFlags,
+    ModelFlags,
+    OutputFlags,
+    RunFlags,
+    StoreFlags,
+    ToolFlags,
+)
 from deskhand.apps.cli.streams import stdin_lines
 
 _FAREWELLS = ("quit", "exit")
 
 
 def chat(
+    store_flags: StoreFlags,
     tool_flags: ToolFlags,
     model_flags: ModelFlags,
     run_flags: RunFlags,
@@ -21,25 +29,22 @@ def chat(
     quit, exit or Ctrl-D leaves; Ctrl-C stops the current answer. From a pipe or a file, each line
     is a question.
     """
-    from deskhand.apps.assembly import build_agent
     from deskhand.apps.cli.answering import announce, answer
     from deskhand.apps.cli.approving import asker_for
-    from deskhand.apps.cli.display.loading import loading
     from deskhand.apps.cli.display.terminal import Terminal
+    from deskhand.apps.cli.sitting import Sitting
     from deskhand.apps.saving import Saver
-    from deskhand.core.conversation import Conversation
 
-    settings, terminal = common.settings(tool_flags, run_flags), Terminal()
-    choice, asker = model_flags.choose(settings), asker_for(terminal)
-    conversation, saver, status = Conversation(), Saver(output.out_dir), exits.OK
+    terminal = Terminal()
+    sitting = Sitting.open(store_flags, tool_flags, model_flags, run_flags, common, terminal)
+    asker, saver, status = asker_for(terminal), Saver(output.out_dir), exits.OK
     if is_typed := sys.stdin.isatty():
         from deskhand.apps.cli.prompt import typed_lines
 
-    with loading(terminal) as listen:
-        agent = build_agent(settings, choice.model, listen, asker.approve if asker else None)
-    with agent:
-        announce(choice, agent, terminal)
-        for line in filter(None, typed_lines(terminal) if is_typed else stdin_lines()):
+    with sitting.build_agent(asker) as agent:
+        announce(sitting.choice, agent, terminal)
+        lines = typed_lines(terminal, keep=not store_flags.no_save) if is_typed else stdin_lines()
+        for line in filter(None, lines):
             if line.lower() in _FAREWELLS:
                 break
             try:
@@ -50,7 +55,7 @@ def chat(
                     saver,
                     asker,
                     as_json=common.json,
-                    conversation=conversation,
+                    conversation=sitting.conversation,
                 )
             except KeyboardInterrupt:
                 # With no prompt to leave from, a second Ctrl-C is the way out.
@@ -60,6 +65,7 @@ def chat(
                 status = exits.INTERRUPTED
             except Exception as error:
                 status = exits.report(error, debug=common.debug)
+            sitting.tell_id()
             if terminal.reader_left:
                 break
     return exits.OK if is_typed else status

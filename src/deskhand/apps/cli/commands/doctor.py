@@ -40,6 +40,7 @@ def _findings(
 ) -> Iterator["Finding"]:
     from deskhand.apps.checkup.findings import Finding, guarded
     from deskhand.apps.checkup.installation import check_dotenv, check_versions
+    from deskhand.apps.checkup.store import check_store
     from deskhand.apps.checkup.tools import check_tools
     from deskhand.apps.cli.display.loading import loading
     from deskhand.core.settings import Settings, default_config_path
@@ -54,6 +55,7 @@ def _findings(
         yield Finding("config", "fault", f"{explain(error)} The checks below use only the flags.")
         settings = Settings(**{k: v for k, v in tool_flags.overrides().items() if v is not None})
     yield from guarded(".env", check_dotenv())
+    yield from guarded("store", check_store())
     yield from guarded("model", _check_model(model_flags, settings))
     with loading(terminal) as listen:  # nothing else may print while it draws
         findings = list(guarded("tools", check_tools(settings, listen)))

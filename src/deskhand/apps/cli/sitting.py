@@ -1,0 +1,111 @@
+"""What `ask` and `chat` share: a new or stored conversation, and the agent that holds it."""
+
+import dataclasses
+import re
+from dataclasses import dataclass
+
+from deskhand.agent import Agent
+from deskhand.apps.assembly import build_agent
+from deskhand.apps.cli.approving import Asker
+from deskhand.apps.cli.display import wording
+from deskhand.apps.cli.display.loading import loading
+from deskhand.apps.cli.display.terminal import Terminal
+from deskhand.apps.cli.flags import CommonFlags, ModelFlags, RunFlags, StoreFlags, ToolFlags
+from deskhand.apps.stored import Reopened, reopen, setup_of
+from deskhand.core.conversation import Conversation
+from deskhand.core.errors import SetupError, StoreError
+from deskhand.core.messages import ToolRound, UserMessage
+from deskhand.core.secrets import one_line
+from deskhand.core.settings import Settings
+from deskhand.models.choice import Choice
+from deskhand.store import SQLiteStore
+
+
+@dataclass(slots=True)
+class Sitting:
+    conversation: Conversation
+    settings: Settings
+    choice: Choice
+    store: SQLiteStore | None
+    reopened: Reopened | None
+    terminal: Terminal
+    _told_id: str = ""
+
+    @classmethod
+    def open(
+        cls,
+        store_flags: StoreFlags,
+        tool_flags: ToolFlags,
+        model_flags: ModelFlags,
+        run_flags: RunFlags,
+        common: CommonFlags,
+        terminal: Terminal,
+    ) -> "Sitting":
+        flags, config, old = tool_flags.overrides() | run_flags.overrides(), common.config, None
+        if store_flags.resume or store_flags.id is not None:
+            try:
+                old = reopen(store_flags.id, config, **flags)
+            except StoreError as error:
+                raise StoreError(f"{error} Without -c or --id, a question still works.") from error
+            conversation, settings, store = old.conversation, old.settings, old.store
+            flags, config, model_flags = old.flags, old.config, model_flags.over(old.model)
+        else:
+            conversation, store = Conversation(), SQLiteStore()
+            settings = common.settings(tool_flags, run_flags)
+        choice = model_flags.choose(settings)
+        if model_flags.base_url:  # or the address could later get another default model's key
+            model_flags = dataclasses.replace(
+                model_flags, model=model_flags.model or settings.model
+            )
+        store.setup = setup_of(settings, config, flags, dataclasses.asdict(model_flags))
+        sitting = cls(
+            conversation, settings, choice, None if store_flags.no_save else store, old, terminal
+        )
+        if old:
+            sitting._recall()
+        return sitting
+
+    def build_agent(self, asker: Asker | None) -> Agent:
+        approve = asker.approve if asker else None
+        try:
+            with loading(self.terminal) as listen:
+                return build_agent(self.settings, self.choice.model, listen, approve, self.store)
+        except SetupError as error:
+            if self.reopened and self.reopened.hint:
+                raise SetupError(f"{error} {self.reopened.hint}") from error
+            raise
+
+    def tell_id(self) -> None:
+        """Once it is stored, and again if it has branched."""
+        id = self.conversation.id
+        if id == self._told_id or not (self.store and self.store.is_saved(self.conversation)):
+            return
+        if self._told_id:
+            self.terminal.note(
+                f"Another process continued {self._told_id} meanwhile, so this is now a branch.",
+                "yellow",
+            )
+        self.terminal.note(f"Conversation: {id} (-c continues it)")
+        self._told_id = id
+
+    def _recall(self) -> None:
+        self._told_id, messages = self.conversation.id, self.conversation.messages
+        asked = [message.text for message in messages if isinstance(message, UserMessage)]
+        last = f", last: {one_line(asked[-1], 80)}" if asked else ""
+        count = wording.counted(len(asked), "question")
+        self.terminal.note(f"Continuing {self._told_id} ({count}{last})")
+        if messages and isinstance(unanswered := messages[-1], ToolRound):
+            self.terminal.note(
+                "That question got no answer. Its finished steps are kept.", "yellow"
+            )
+            for step in (step for step in unanswered.steps if step.is_interrupted):
+                name = f"{step.id} {one_line(step.tool, 80)}"
+                self.terminal.note(f"{name} was interrupted, and may have run.", "yellow")
+
+
+def refuse_short_id(word: str) -> None:
+    """In `ask -c 3f9a2b "Why?"`, the last conversation is hardly the one that is meant."""
+    if re.fullmatch(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{4,12}|\d{12}", word):
+        raise SetupError(
+            f"Is {word} an id? Then use --id {word}. If not, put the whole question in quotes."
+        )
