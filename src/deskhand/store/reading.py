@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any
 
 from deskhand.core import jsontext
-from deskhand.core.conversation import Conversation
-from deskhand.core.errors import SetupError
+from deskhand.core.conversation import MALFORMED, Conversation
+from deskhand.core.errors import SetupError, StoreError
 from deskhand.core.secrets import one_line
 from deskhand.store.rows import folded
 
@@ -39,7 +39,10 @@ class Stored:
 
 
 def moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(round(seconds)).astimezone()
+    try:
+        return datetime.fromtimestamp(int(seconds)).astimezone()
+    except MALFORMED as error:
+        raise StoreError("The store is damaged: a conversation's time can't be read.") from error
 
 
 def summaries(

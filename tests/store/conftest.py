@@ -1,0 +1,8 @@
+import pytest
+
+from deskhand import SQLiteStore
+
+
+@pytest.fixture
+def store():
+    return SQLiteStore()
