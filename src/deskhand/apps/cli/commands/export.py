@@ -1,0 +1,91 @@
+"""`deskhand export`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from deskhand.apps.cli import exits
+from deskhand.apps.cli.flags import CommonFlags, ToolFlags
+from deskhand.core.errors import SetupError
+
+if TYPE_CHECKING:
+    from deskhand.apps.cli.display.terminal import Terminal
+    from deskhand.apps.stored import Reopened
+
+
+def export(
+    path: Annotated[
+        Path,
+        Argument(
+            metavar="FILE",
+            help="A .csv, .xlsx or .parquet for one result; .html or .md for the conversation.",
+        ),
+    ],
+    id: Annotated[
+        str | None,
+        Argument(metavar="[ID]", help="From `deskhand log`. By default the last conversation."),
+    ] = None,
+    *,
+    result: Annotated[
+        str | None,
+        Option("--result", metavar="STEP", help="The table to write, such as r2, not the last."),
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace FILE if it exists.")] = False,
+    tool_flags: ToolFlags,
+    common: CommonFlags,
+) -> int:
+    """Write a whole result or a report to a file.
+
+    For example: deskhand export sales.xlsx
+    """
+    from deskhand.apps.cli.display.terminal import Terminal
+    from deskhand.apps.cli.reopening import moment
+    from deskhand.apps.export import formats
+    from deskhand.apps.export.atomic import check_target
+    from deskhand.apps.export.report import report_of
+    from deskhand.apps.stored import reopen
+    from deskhand.core import jsontext
+
+    path = path.expanduser()
+    is_report = formats.suffix_of(path, formats.TABLES + formats.REPORTS) in formats.REPORTS
+    if is_report and result:
+        raise SetupError("A report has every step. --result goes with .csv, .xlsx or .parquet.")
+    check_target(path, overwrite=force)
+    stored, terminal = reopen(id, common.config, **tool_flags.overrides()), Terminal()
+    told: dict[str, Any] = {"path": path.absolute(), "conversation": stored.conversation.id}
+    if is_report:
+        facts = {"Asked": moment(stored.times[0])} if stored.times else {}
+        formats.save_report(report_of(stored.conversation, facts), path, overwrite=force)
+        what = f"conversation {stored.conversation.id}"
+    else:
+        told |= _export_table(stored, result, path, terminal, overwrite=force)
+        what = f"{told['result']} ({told['rows']:,} row{'s' * (told['rows'] != 1)})"
+    for note in told.get("notes", ()):
+        terminal.note(note, "yellow")
+    if common.json:
+        terminal.write_json(jsontext.dumps(told))
+    else:
+        terminal.write(f"Wrote {what} to {path}")
+    return exits.OK
+
+
+def _export_table(
+    stored: "Reopened", step_id: str | None, path: Path, terminal: "Terminal", *, overwrite: bool
+) -> dict[str, Any]:
+    from deskhand.apps.cli.reopening import moment, tools_for
+    from deskhand.apps.export.formats import save_table
+    from deskhand.apps.export.whole import needs_source, read_whole, table_step
+    from deskhand.core.threads import run_sync
+
+    step = table_step(stored.conversation, step_id)
+    with tools_for(stored, [step] if needs_source(step) else [], terminal) as tools:
+        whole = run_sync(read_whole(step, tools))
+    notes = save_table(whole.table, path, overwrite=overwrite)
+    if whole.read_again:
+        notes.append(
+            f"Only a preview of {step.id} was kept, so it was read again from its source at "
+            f"{moment(whole.read_again)}. The data may have changed since the answer."
+        )
+    rows = whole.table.num_rows
+    return {"result": step.id, "rows": rows, "read_again": whole.read_again, "notes": notes}

@@ -1,0 +1,73 @@
+"""`deskhand replay`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from deskhand.apps.cli import exits
+from deskhand.apps.cli.flags import CommonFlags, OutputFlags, ToolFlags
+
+
+def replay(
+    id: Annotated[
+        str | None,
+        Argument(metavar="[ID]", help="From `deskhand log`. By default the last conversation."),
+    ] = None,
+    *,
+    report: Annotated[
+        Path | None,
+        Option("--report", metavar="FILE", help="Also write the replay as .html or .md."),
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace the report if it exists.")] = False,
+    tool_flags: ToolFlags,
+    output: OutputFlags,
+    common: CommonFlags,
+) -> int:
+    """Rerun a conversation's steps with no model, and show what changed.
+
+    The answers, brought up to date, go to stdout. The steps and their changes go to stderr.
+    """
+    from contextlib import closing
+    from datetime import datetime
+
+    from deskhand.apps.cli.approving import asker_for
+    from deskhand.apps.cli.display.replays import ReplayView
+    from deskhand.apps.cli.display.terminal import Terminal
+    from deskhand.apps.cli.reopening import moment, tools_for
+    from deskhand.apps.export import formats
+    from deskhand.apps.export.atomic import check_target
+    from deskhand.apps.replay import rerun
+    from deskhand.apps.saving import Saver
+    from deskhand.apps.stored import reopen
+    from deskhand.core.approval import Policy
+    from deskhand.core.limits import Limits
+    from deskhand.core.threads import run_sync
+    from deskhand.core.workspace import Workspace
+
+    if report := report and report.expanduser():
+        formats.suffix_of(report, formats.REPORTS)
+        check_target(report, overwrite=force)
+    stored, terminal = reopen(id, common.config, **tool_flags.overrides()), Terminal()
+    conversation, settings, asker = stored.conversation, stored.settings, asker_for(terminal)
+    facts = {"Asked": moment(stored.times[0])} if stored.times else {}
+    terminal.note(f"Replaying {', asked '.join([conversation.id, *facts.values()])}.")
+    with (
+        tools_for(stored, conversation.steps.values(), terminal) as tools,
+        closing(Workspace()) as workspace,
+    ):
+        view = ReplayView(terminal, tools, Saver(output.out_dir))
+        if asker:
+            asker.view = view
+        policy = Policy(asker.approve if asker else None, frozenset(settings.allow))
+        limits = Limits(
+            tool_timeout=settings.tool_timeout, max_result_chars=settings.max_result_chars
+        )
+        means = rerun.Means(tools, policy, limits, workspace, settings.instructions or "")
+        replayed = run_sync(rerun.replay(conversation, means, view.show_step))
+        view.show_end(replayed, as_json=common.json)
+        if report:
+            facts["Replayed"] = moment(datetime.now())
+            formats.save_report(replayed.report(facts), report, overwrite=force)
+            terminal.note(f"Saved: {report.absolute()}", "bold")
+    return exits.OK if replayed.is_complete else exits.FAILED

@@ -1,0 +1,32 @@
+"""What `replay` and `export` share: the tools that stored steps need."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
+
+from deskhand.apps.assembly import build_tools
+from deskhand.apps.cli.display.loading import loading
+from deskhand.apps.cli.display.terminal import Terminal
+from deskhand.apps.stored import Reopened
+from deskhand.core.errors import SetupError
+from deskhand.core.results import Step
+from deskhand.core.tool import Tool
+
+
+@contextmanager
+def tools_for(stored: Reopened, steps: Iterable[Step], terminal: Terminal) -> Iterator[list[Tool]]:
+    """With no step that worked, nothing is opened, so the sources may be long gone."""
+    is_needed = any(step.ok for step in steps)
+    with ExitStack() as cleanup:
+        try:
+            with loading(terminal) as listen:
+                tools = build_tools(stored.settings, listen) if is_needed else []
+        except SetupError as error:
+            raise SetupError(f"{error} {stored.hint}".strip()) from error
+        for tool in tools:
+            cleanup.callback(tool.close)
+        yield tools
+
+
+def moment(time: datetime) -> str:
+    return f"{time.astimezone():%Y-%m-%d %H:%M %Z}"

@@ -1,0 +1,1 @@
+"""Reruns a conversation's steps with no model, and works out what changed. Nothing here prints."""
