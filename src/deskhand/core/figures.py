@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from deskhand.core.language import is_chinese
 
+#: What follows an unchecked figure, in English and in Chinese.
+MARKS = (" [unchecked]", "[未核实]")
+
 
 @dataclass(frozen=True, slots=True)
 class Figure:
@@ -31,4 +34,4 @@ def unchecked(figures: Iterable[Figure]) -> list[str]:
 def marked(answer: str, figures: Iterable[Figure]) -> str:
     ends = [figure.end for figure in figures if figure.source is None]
     pieces = (answer[start:end] for start, end in zip([0, *ends], [*ends, None], strict=True))
-    return ("[未核实]" if is_chinese(answer) else " [unchecked]").join(pieces)
+    return MARKS[is_chinese(answer)].join(pieces)

@@ -10,6 +10,7 @@ from deskhand.apps.cli import exits
 from deskhand.apps.cli.approving import Asker
 from deskhand.apps.cli.display import wording
 from deskhand.apps.cli.display.answers import styled_answer
+from deskhand.apps.cli.display.evidence import evidence_lines
 from deskhand.apps.cli.display.files import FileLines
 from deskhand.apps.cli.display.live import LiveView
 from deskhand.apps.cli.display.terminal import Terminal
@@ -21,7 +22,7 @@ from deskhand.core.results import RunResult
 from deskhand.core.threads import run_sync
 from deskhand.models.choice import Choice
 
-_FAILURES = ("empty_reply", "repeated_failure", "cut_off")
+_FAILURES = ("empty_reply", "repeated_failure", "cut_off", "invalid_output")
 
 
 def announce(choice: Choice, agent: Agent, terminal: Terminal) -> None:
@@ -73,10 +74,12 @@ def answer(
         ]
         terminal.write_json(dataclasses.replace(result, steps=steps).to_json())
     elif terminal.out.is_terminal:
-        terminal.out.print(styled_answer(result.answer, terminal.out.width), soft_wrap=True)
+        terminal.out.print(styled_answer(result.marked_answer, terminal.out.width), soft_wrap=True)
     else:
-        terminal.write(result.answer)
+        terminal.write(result.marked_answer)
     terminal.gap()
+    for line in evidence_lines(result.figures, conversation.steps, terminal.err.width):
+        terminal.err.print(line, soft_wrap=True)
     failed = result.stop_reason in _FAILURES
     if result.stop_reason != "answered":
         terminal.note(wording.stopped(result.stop_reason), "red" if failed else "yellow")

@@ -31,8 +31,9 @@ _DIGITS = re.compile(
     (?: (?P<code>\d+(?:-\d+){{2,}}(?![\d.]*\ ?=))
       | (?P<dotted>[1-9]\d{{0,2}}(?:\.\d{{3}})+,\d\d?(?!\d))
       | (?P<version>\d+(?:\.\d+){{2,}})
-      | (?P<mixed>\d+(?:\.\d+)?(?:{_HAN_UNIT}{{1,2}}零?\d{{1,4}}(?![\d.,])){{1,4}}{_HAN_UNIT}{{0,2}})
-      | (?P<digits>(?:[1-9]\d{{0,2}}(?:(?:,\d\d){{0,3}}(?:(?:[,'\u202f]|\{{,\}})\d{{3}})+)(?!\d)|\d+)
+      | (?P<mixed>\d+(?:\.\d+)?
+                  (?:{_HAN_UNIT}{{1,2}}零?\d{{1,4}}(?![\d.,])){{1,4}}{_HAN_UNIT}{{0,2}})
+      | (?P<digits>(?:[1-9]\d{{0,2}}(?:,\d\d){{0,3}}(?:(?:[,'\u202f]|\{{,\}})\d{{3}})+(?!\d)|\d+)
                    (?:\.\d+)? | (?<![.\w])\.\d+)
         (?:[eE](?P<power>[-+]?\d{{1,4}})(?!\w) | \ ?[×x*]\ ?10\^(?P<tens>-?\d{{1,4}}))?
         (?P<scale>\ ?多?{_HAN_UNIT}{{1,3}}(?!分)
@@ -102,6 +103,15 @@ def read(text: str) -> list[Amount | Moment]:
                 amounts[index] = _in_range(first, last)
     found: list[Amount | Moment] = [*moments, *amounts, *worded]
     return sorted(found, key=lambda each: each.start)
+
+
+def states(text: str, figure: str) -> bool:
+    """Whether the text has the same number or date as `figure`, in any spelling."""
+
+    def values(words: str) -> set[object]:
+        return {each.value if isinstance(each, Amount) else each.readings for each in read(words)}
+
+    return not values(figure).isdisjoint(values(text))
 
 
 def _amount(match: re.Match[str]) -> Amount | None:

@@ -7,11 +7,13 @@ from rich.text import Text
 
 from deskhand.apps.cli.display.terminal import code, plain
 from deskhand.apps.cli.inert import inert
+from deskhand.core.figures import MARKS
 
 _FENCE = re.compile(r"^( *```+ *[\w+#-]* *)$", re.MULTILINE)
 _TABLE = re.compile(r"(?:^\|.*\| *(?:\n|\Z)){2,}", re.MULTILINE)
 _RULE = re.compile(r":?-+:?")
-_NUMBER = re.compile(r"[-+$¥€£]?\d[\d,.]*%?")
+_MARK = "|".join(map(re.escape, MARKS))
+_NUMBER = re.compile(rf"[-+$¥€£]?\d[\d,.]*%?(?:{_MARK})?")
 # Each group's name is the style that it gets.
 _STYLES = (
     r"(?m)^(?P<bold>#{1,6} .*)",
@@ -30,6 +32,7 @@ def styled_answer(answer: str, width: int) -> Text:
             styled.append(_prose(part, width))
         else:
             styled.append(code(part, language))
+    styled.highlight_regex(rf"[-+$¥€£\d,.%]{{0,40}}(?:{_MARK})", "bold yellow")
     return styled
 
 

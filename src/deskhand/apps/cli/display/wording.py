@@ -14,6 +14,7 @@ _STOPS: dict[StopReason, str] = {
     "repeated_failure": "The same call kept failing. Reword the question, or try another --model.",
     "empty_reply": "The model said nothing, twice. Try another --protocol or --model.",
     "cut_off": "The reply hit its length limit. Raise the model's max_tokens in config.toml.",
+    "invalid_output": "The answer never fitted the output type. Simplify it, or try another model.",
 }
 
 
