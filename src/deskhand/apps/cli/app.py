@@ -10,12 +10,14 @@ import typer
 
 from deskhand import __version__
 from deskhand.apps.cli import exits, flags, streams
-from deskhand.apps.cli.commands import ask, call, chat, doctor, log, models, tools
+from deskhand.apps.cli.commands import ask, call, chat, doctor, export, log, models, replay, tools
 
 COMMANDS: list[Callable[..., int]] = [
     ask.ask,
     chat.chat,
     log.log,
+    replay.replay,
+    export.export,
     call.call,
     tools.tools,
     models.models,
