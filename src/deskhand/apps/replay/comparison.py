@@ -1,6 +1,8 @@
 """How a step's result differs from the one that it had."""
 
+import bisect
 import difflib
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -79,8 +81,16 @@ class Comparison:
             return True
         now = self.pairs[row]
         return (self._ranks_by_position and now != row) or any(
-            _standing(self.old, row, place) != _standing(self.new, now, place) for place in columns
+            self._standings[0][place][row] != self._standings[1][place][now] for place in columns
         )
+
+    @functools.cached_property
+    def _standings(self) -> list[dict[int, list[tuple[int, bool, bool] | None]]]:
+        """Then and now, by column."""
+        return [
+            {place: _standings([row[place] for row in rows]) for place in self.measures}
+            for rows in (self.old, self.new)
+        ]
 
     def _is_ranked_by_something_else(self, step: Step) -> bool:
         """An order that the columns explain adds nothing to them, but for how ties fall."""
@@ -113,12 +123,15 @@ def text_changes(old: list[str], new: list[str]) -> Iterator[Change]:
             yield from (Change("added", new=line) for line in new[new_start:new_end])
 
 
-def _standing(rows: Rows, row: int, column: int) -> tuple[int, bool, bool] | None:
-    """How many are above it, whether it is tied, and whether it is last."""
-    if not is_finite(value := rows[row][column]):
-        return None
-    others = [r[column] for place, r in enumerate(rows) if place != row and is_finite(r[column])]
-    return sum(o > value for o in others), value in others, all(o >= value for o in others)
+def _standings(cells: Sequence[Any]) -> list[tuple[int, bool, bool] | None]:
+    """For each: how many are above it, whether it is tied, and whether it is last."""
+    ranked = sorted(filter(is_finite, cells))
+
+    def standing(cell: Any) -> tuple[int, bool, bool]:
+        first, end = bisect.bisect_left(ranked, cell), bisect.bisect_right(ranked, cell)
+        return len(ranked) - end, end - first > 1, first == 0
+
+    return [standing(cell) if is_finite(cell) else None for cell in cells]
 
 
 def is_finite(cell: Any) -> bool:

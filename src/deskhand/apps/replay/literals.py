@@ -22,7 +22,7 @@ _COMPARED = re.compile(r"(\w+)[\"'`\]]*\s*(?:[=<>!]+|\bin\s*\([\d\s,]*)\s*\Z", r
 _DATE = r"(?:19|20)\d\d[-/](?:\d\d?(?:[-/]\d\d?)?|Q[1-4])|\d\d?/\d\d?/(?:19|20)\d\d"
 _FIXED_DATE = re.compile(
     rf"(?<![\w-])(?P<date>{_DATE})(?!\d)|'(?P<quoted>(?:19|20)\d\d)(?:[01]\d(?:[0-3]\d)?)?[-%年']"
-    r"|(?:year|yr\b|年|%Y|make_date|date)[^;\n]{0,40}?(?:[=<>(]|between)\s*"
+    r"|(?:(?:year|yr\b|年|%Y)(?:(?!\b(?:and|or|where)\b).){0,40}?(?:[=<>(]|between)|date\()\s*"
     r"(?P<year>(?:19|20)\d\d)(?![\d.-])",
     re.IGNORECASE,
 )

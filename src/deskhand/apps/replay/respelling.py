@@ -38,5 +38,5 @@ def respelt(text: str, amount: Amount, fact: Fact) -> str | None:
         place = max(int(after.normalize().as_tuple().exponent), min(place, -_MORE_PLACES))
     if not (value := rounded(after, place)):
         return None
-    is_grouped = "," in match[2] or (written < 1000 and not fact.is_label)
+    is_grouped = "," in match[2]
     return f"{text[: match.start(2)]}{value:{',' * is_grouped}f}{text[match.end(2) :]}"

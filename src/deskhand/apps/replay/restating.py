@@ -8,6 +8,7 @@ from decimal import Decimal
 
 from deskhand.apps.export.report import Turn
 from deskhand.apps.replay.facts import Fact, Facts, places_of
+from deskhand.apps.replay.literals import fixed_dates
 from deskhand.apps.replay.respelling import power_between, respelt
 from deskhand.core import jsontext
 from deskhand.core.evidence.reading import Amount, read
@@ -28,12 +29,13 @@ _COMPARES = re.compile(
     r"(?i)\b(?:than|more|less|fewer|higher|lower|up|down|rose|fell|grew|dropped|above|below|ahead"
     r"|behind|exceed\w*|(?:in|de)creas\w+|same|equal\w*)\b|[高低多少]于|更|比|增|[下上][降升]|超|相同"
 )
-# Words that stand for a figure, or bound one, and can't be worked out again.
+# Words that stand for a figure, and can't be worked out again.
 _QUANTIFIES = re.compile(
-    r"(?i)\b(?:half|halved|doubl\w+|tripl\w+|twice|a (?:third|quarter|fifth)|majority|nearly|almost"
-    r"|slight\w*|sharp\w*|far|flat|stable|steady|(?:over|under|more than|less than) \W?\d)"
-    r"|[一过]半|翻[倍番]|[近超逾]过? ?\d|\d[万亿]?[多余]|略|大幅|远|持平|分之"
+    r"(?i)\b(?:half|halved|doubl\w+|tripl\w+|twice|a (?:third|quarter|fifth)|majority|slight\w*"
+    r"|sharp\w*|far|flat|stable|steady)\b|[一过]半|翻[倍番]|略|大幅|远|持平|分之"
 )
+# Words before a figure that make it a bound, which a new figure might be on the other side of.
+_BOUNDS = re.compile(r"(?i)(?:\b(?:over|under|above|below|than|nearly|almost)|[近超逾过足到])\W*\Z")
 
 
 @dataclass(slots=True)
@@ -62,14 +64,12 @@ def restate(turn: Turn, steps: Mapping[str, Facts]) -> Restated:
     if not any(facts.is_changed for facts in sources.values()):
         return Restated(answer, list(turn.figures))
     judge, restated, position = _Judge(turn, sources), Restated(), 0
-    changed = ", ".join(name for name, facts in sources.items() if facts.is_changed)
-    gap = f"[已过时，见 {changed}]" if is_chinese(answer) else f"[Out of date: see {changed}.]"
     for start, end in _sentences(answer):
         restated.text += answer[position:start]
         renewed, position = judge.sentence(start, end), end
         if renewed is None:
             restated.withdrawn.append(answer[start:end])
-            restated.text += f"| {gap} |" if re.match(_ROW, answer[start:end]) else gap
+            restated.text = _with_gap(restated.text, answer, start, judge.changed(start, end))
             continue
         for each in renewed:
             restated.text += answer[start : each.figure.start]
@@ -81,8 +81,19 @@ def restate(turn: Turn, steps: Mapping[str, Facts]) -> Restated:
     return restated
 
 
+def _with_gap(text: str, answer: str, start: int, steps: str) -> str:
+    gap = f"[已过时，见 {steps}]" if is_chinese(answer) else f"[Out of date: see {steps}.]"
+    if re.match(_ROW, answer[start:]):
+        return f"{text}| {gap} |"
+    return text.rstrip(" ") if text.rstrip(" ").endswith(gap) else text + gap
+
+
 def _sentences(answer: str) -> Iterator[tuple[int, int]]:
     return (m.span("words") if m["words"] else m.span() for m in _SENTENCE.finditer(answer))
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]{2,}", text))
 
 
 def _placed(each: _Renewed, start: int) -> Figure:
@@ -96,6 +107,12 @@ class _Judge:
         self._facts = [fact for facts in sources.values() for fact in facts.all]
         self._is_about_rank = bool(_RANKS.search(f"{turn.question} {self._answer}"))
         self._all = [r for figure in turn.figures if (r := self._renewed(figure, ()))]
+
+    def changed(self, start: int, end: int) -> str:
+        """The steps to look at in place of this sentence."""
+        steps = [name for name, facts in self._sources.items() if facts.is_changed]
+        cited = {figure.source for figure in self._figures if start <= figure.start < end}
+        return ", ".join([name for name in steps if name in cited] or steps)
 
     def sentence(self, start: int, end: int) -> list[_Renewed] | None:
         """Its figures as they are now, or None if it can't stand."""
@@ -111,7 +128,7 @@ class _Judge:
             return renewed if is_header or _LAYOUT.fullmatch(text) else None
         line = self._answer[self._answer.rfind("\n", 0, start) + 1 : end]
         is_item = bool(re.match(r"\s*(?:\||[-*+] )", line)) and not _COMPARES.search(text)
-        if any(fact.is_other_thing for fact in [*stated, *named]):
+        if any(fact.is_other_thing for fact in [*stated, *named]) or self._is_overtaken(text):
             return None
         ranked = [*stated, *(f for f in named if not any(s.step == f.step for s in stated))]
         if any(fact.has_moved for fact in ranked) and (self._is_about_rank or not is_item):
@@ -124,6 +141,15 @@ class _Judge:
             return None
         beside = self._all if _COMPARES.search(text) and len(renewed) < 2 else []
         return renewed if is_item or _keep_their_order(renewed, beside) else None
+
+    def _is_overtaken(self, text: str) -> bool:
+        """In "the best seller, X, costs 20", one step gave the price and another chose X."""
+        for facts in self._sources.values():
+            if facts.is_other_thing and facts.new:
+                lost = _words(facts.old.text) - _words(facts.new.text)
+                if _RANKS.search(text) or any(places_of(word, text) for word in lost):
+                    return True
+        return False
 
     def _has_other_rows(self, text: str, facts: Sequence[Fact]) -> bool:
         """Whether it lists a table's rows, and the table has gained or lost some."""
@@ -153,10 +179,13 @@ class _Judge:
             is_that_day = figure.source == "today" and amount is None
             return None if is_doubtful or is_that_day else _Renewed(figure, figure.text)
         if amount is None or not facts:
-            is_filter = source.new and figure.text in jsontext.dumps(source.new.arguments)
             is_kept = facts and all(fact.is_same for fact in facts)
-            holds = is_kept or not source.is_changed or (is_filter and not facts)
+            holds = is_kept or not source.is_changed or (not facts and _is_filter(amount, source))
             return _Renewed(figure, figure.text, facts) if holds else None
+        is_bound = _BOUNDS.search(self._answer, max(figure.start - 20, 0), figure.start)
+        is_bound = is_bound or re.search("[多余+]", self._answer[figure.start : figure.end + 1])
+        if is_bound and not all(fact.is_same for fact in facts):
+            return None
         texts = {respelt(figure.text, amount, fact) for fact in facts}
         text = texts.pop()
         return None if texts or text is None else _Renewed(figure, text, facts)
@@ -175,8 +204,18 @@ class _Judge:
         return [fact for fact in facts if (fact.step, fact.row) in rows] or facts
 
 
+def _is_filter(amount: Amount | None, source: Facts) -> bool:
+    """Whether a number, or a date if None, is a value in arguments that have stayed the same."""
+    arguments = source.old.arguments
+    if source.new is None or source.new.arguments != arguments or source.is_other_thing:
+        return False
+    if amount is None:
+        return bool(fixed_dates(arguments))
+    return amount.value in map(Decimal, re.findall(r"\d+(?:\.\d+)?", jsontext.dumps(arguments)))
+
+
 def _keep_their_order(renewed: Sequence[_Renewed], beside: Sequence[_Renewed]) -> bool:
-    """ "Rose from 100 to 120" can't become "rose from 130 to 120"."""
+    """What rose from 100 to 120 can't be said to have risen from 130 to 120."""
     values = [_values(each) for each in renewed]
     others = [*values, *map(_values, beside)]
     return all(
