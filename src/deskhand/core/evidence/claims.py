@@ -87,7 +87,8 @@ class Claim:
     @property
     def is_bound(self) -> bool:
         """Whether it is quoted as a filter is: "over 5,000", "5000元以上"."""
-        return bool(_BOUND.search(self.before) or _BOUND_AFTER.match(self.after))
+        opens_range = isinstance(self.stated, Moment) and re.match(" ?(?:to |thr|[–-])", self.after)
+        return bool(_BOUND.search(self.before) or _BOUND_AFTER.match(self.after) or opens_range)
 
     @property
     def is_selection(self) -> bool:
@@ -114,6 +115,8 @@ class Claim:
 
     @property
     def may_be_a_year(self) -> bool:
+        if re.match(" (?:units|items|rows|people|yuan|dollars|were)", self.after):
+            return False
         return not self.counts or (self.after[0] == " " and bool(_TIME_WORD.search(self.before)))
 
     def names_a_thing(self, vocabulary: str) -> bool:

@@ -33,6 +33,10 @@ def months_named(text: str) -> Iterator[int]:
     return (MONTHS[name[:3].lower()] for name in re.findall(rf"\b{MONTH_NAME}", text))
 
 
+def ordinals(text: str) -> Iterator[Decimal]:
+    return map(Decimal, re.findall(r"\b(\d{1,12})(?:st|nd|rd|th)\b", text))
+
+
 def discounts(text: str) -> Iterator[Decimal]:
     """八折 and 8.5折 as percentages: 80 and 85, and the 20 and 15 that they take off."""
     for written in _DISCOUNT.findall(text):

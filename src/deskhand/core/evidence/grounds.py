@@ -71,6 +71,8 @@ class Grounds:
         self._facts = facts
         #: Numbers that were written with a scale, by their digits: 120 for 120万.
         self.scaled: dict[Decimal, int] = {}
+        #: The 20 of "the 20th", which is no figure but may be computed with.
+        self.ordinals: set[Decimal] = set()
         self._previews: dict[Decimal, list[tuple[int, int]]] = {}
         self._lengths: list[int] = []
 
@@ -91,7 +93,7 @@ class Grounds:
         is_tainted = any(abs(a.value) not in constants and a.value not in terms for a in unknown)
         if not flow.reads_data and adds and sizes and len(unknown) == len(sizes):
             is_tainted = True  # any number can be made by adding up everyday ones
-        echoed = [*flow.shown, *(() if flow.reads_data else unknown)]
+        echoed = [*flow.shown, *(() if flow.reads_data else flow.operands)]
         if flow.reads_data:  # a counter starts at 0, and may honestly stay there
             echoed = [e for e in echoed if isinstance(e, Moment) or e.value or not sizes]
         times = {v for e in echoed if isinstance(e, Moment) for r in e.readings for v in vaguer(r)}
@@ -105,7 +107,7 @@ class Grounds:
     def holds(self, operand: Amount) -> bool:
         """Whether a result or the user gave it, in this form or a plain rewriting of it."""
         size = abs(operand.value)
-        if size in self.scaled:
+        if size in self.scaled or size in self.ordinals:
             return True
         half = Decimal(5).scaleb(operand.place - 1)
         # A rounded operand keeps three digits at least, or any small number would find a match.

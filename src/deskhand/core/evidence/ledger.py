@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
 from deskhand.core.evidence import given, prose
+from deskhand.core.evidence.calls import call_of
 from deskhand.core.evidence.facts import Fact, Facts, Role, Source
-from deskhand.core.evidence.flow import Call, Literal, amounts_in, of_arguments, of_arithmetic
+from deskhand.core.evidence.flow import Call, Literal, amounts_in
 from deskhand.core.evidence.grounds import Grounds, Verdict
 from deskhand.core.evidence.matching import YEARS
 from deskhand.core.evidence.moments import Moment
@@ -37,11 +38,13 @@ class Ledger:
         self._grounds = Grounds(self.facts)
         self._languages = languages
         self._order = 0
+        self._texts: dict[str, list[Literal]] = {}
         self._is_clean: dict[str, bool] = {}
 
     def add_given(self, name: str, text: str) -> None:
         fact = Fact(self._source(name), Role.GIVEN)
         self._add_prose(text, fact, Verdict())
+        self._grounds.ordinals.update(given.ordinals(text))
         for month in given.months_named(text):
             self.facts.add_time(("yearless", None, month, None), fact)
         for percent in given.discounts(text):
@@ -60,7 +63,7 @@ class Ledger:
             return
         written = " ".join(map(str, step.arguments.values()))
         source = self._source(step.id, f"{step.tool} {written} {step.result.columns}".lower())
-        call, shown = self._call_of(step), shown_by(step)
+        call, shown = call_of(step, self._languages.get(step.tool, "")), shown_by(step)
         adds = bool(re.search(r"[-+]|\bsum\b", written))
         verdict = self._grounds.judge(call.text, adds=adds)
         columns = [
@@ -91,27 +94,17 @@ class Ledger:
         self._order += 1
         return Source(name, self._order, vocabulary)
 
-    def _call_of(self, step: Step) -> Call:
-        arguments, columns = step.arguments, step.result.columns
-        if isinstance(sql := arguments.get("sql"), str):
-            from deskhand.core.evidence.sql_flow import of_sql
-
-            parameters = arguments.get("parameters")
-            return of_sql(sql, parameters if isinstance(parameters, list) else [], columns)
-        if step.tool == "python_executor" or self._languages.get(step.tool) == "python":
-            from deskhand.core.evidence.python_flow import of_python
-
-            return of_python("\n".join(v for v in arguments.values() if isinstance(v, str)))
-        if "expression" in arguments:
-            return of_arithmetic(str(arguments["expression"]))
-        return of_arguments(arguments, len(columns))
-
     def _add_inputs(self, call: Call, source: Source) -> None:
         operands = [a for flow in (call.text, *call.columns.values()) for a in flow.operands]
-        groups = {Role.OPERAND: operands, Role.BOUND: call.bounds, Role.KEY: call.keys}
+        is_month = bool(_MONTH.search(source.vocabulary))
+        groups: dict[Role, Iterable[Literal]] = {
+            Role.OPERAND: operands,
+            Role.BOUND: call.bounds,
+            Role.KEY: call.keys,
+        }
         for role, literals in groups.items():
             for literal in literals:
-                self._add(literal, Fact(source, role), _MONTH.search(source.vocabulary) is not None)
+                self._add(literal, Fact(source, role), is_month)
         limits = (bound.readings[0] for bound in call.bounds if isinstance(bound, Moment))
         for kind, year, month, day in limits:  # "before April 1" is also "up to March 31"
             if kind == "date" and year and month and day == 1 and month <= 12:
@@ -138,7 +131,10 @@ class Ledger:
         for place, name in enumerate(step.result.columns if shown.rows else ()):
             verdict, sizes = verdicts[place], []
             role = Role.KEY if _ID.search(name) else Role.VALUE
-            is_percent, is_month = bool(_SHARE.search(name)), bool(_MONTH.search(name))
+            is_percent = bool(_SHARE.search(name))
+            # Whatever its name, the first column of a query by month is the month.
+            is_grouping = place == 0 and len(shown.rows) > 1
+            is_month = bool(_MONTH.search(source.vocabulary if is_grouping else name))
             may_be_share = is_percent or not _NO_SHARE.search(name)
             scales = {*verdict.scales, *(p for w, p in _SCALE_WORDS.items() if w in name.lower())}
             heading = (name.lower().replace("_", " "),)
@@ -163,11 +159,16 @@ class Ledger:
                 self._grounds.note_cut_column(sizes)
             for stated in self._read_cell(name):  # a pivot's column may be a year or a month
                 if isinstance(stated, Moment) or (stated.is_bare and stated.value in YEARS):
-                    self._add(stated, Fact(source, Role.KEY))
+                    self._add(stated, Fact(source, Role.BOUND))
 
     def _read_cell(self, cell: str) -> list[Literal]:
         if plain := _PLAIN.fullmatch(cell):
             return [Amount(0, len(cell), Decimal(cell), -len(plain[1] or ""))]
+        if cell not in self._texts:
+            self._texts[cell] = self._read_text(cell)
+        return self._texts[cell]
+
+    def _read_text(self, cell: str) -> list[Literal]:
         found = read(prose.without_addresses(cell)) if _NUMERAL.search(cell) else []
         moments = [each for each in found if isinstance(each, Moment)]
         amounts = [each for each in found if isinstance(each, Amount)]

@@ -14,7 +14,7 @@ _ADDRESS = re.compile(
 # A fence that says it holds data is read, and so is a number alone in backticks.
 _CODE = re.compile(
     r"```(?P<data>(?:json|csv|te?xt|plaintext|markdown|md|output)\b)?.*?(?:```|\Z)"
-    r"|`(?:(?P<number>[-+$¥€£]?\d[\d,.:/ -]*[%万亿元]?)|[^`\n]+)`",
+    r"|`(?:(?P<number>[-+$¥€£]?\d[\d,.:/ -]*(?:[%万亿元]| [a-z]+)?)|[^`\n]+)`",
     re.DOTALL,
 )
 _POINTER = re.compile(

@@ -46,6 +46,7 @@ class _Program:
         self._functions = {n.name: n for n in self._nodes if isinstance(n, ast.FunctionDef)}
         self._outputs: list[ast.AST] = [n.value for n in tree.body[-1:] if isinstance(n, ast.Expr)]
         self._flow = Flow()
+        self._trials: set[str] = set()
         self._met: set[tuple[str, bool]] = set()
         for node in self._nodes:
             self._note(node)
@@ -54,30 +55,24 @@ class _Program:
         call, flow = Call(self._flow), self._flow
         for output in self._outputs:
             self._follow(output, False)
-        rounds: list[Amount] = []
         for node in self._nodes:
             if isinstance(node, ast.Name) and STEP_ID.fullmatch(node.id):
                 call.results.append(node.id)
             elif isinstance(node, ast.Compare):
                 call.bounds += [each for part in self._constants(node) for each in read(part)]
-            elif isinstance(node, ast.Call) and _CHOOSES.fullmatch(name := _name_of(node.func)):
+            elif isinstance(node, ast.Call) and _CHOOSES.fullmatch(_name_of(node.func)):
                 chosen = [each for part in self._constants(*node.args) for each in read(part)]
                 call.bounds += chosen
                 call.limits += chosen
-                if "range" in name:
-                    rounds += [each for each in chosen if isinstance(each, Amount)]
         flow.reads_data = bool(call.results or self._functions) or any(
             isinstance(node, _LOOPS) for node in self._nodes
         )
-        flow.reads_data |= bool(rounds)
+        flow.reads_data |= bool(self._trials)
         flow.shown += [
             bound
             for bound in call.bounds
             if isinstance(bound, Amount) and bound.value > _LARGEST_COINCIDENCE
         ]
-        # Dividing by the number of trials is part of the computation.
-        trials = {amount.value for amount in rounds}
-        flow.operands = [operand for operand in flow.operands if operand.value not in trials]
         return call
 
     def _constants(self, *roots: ast.AST) -> list[str]:
@@ -114,6 +109,8 @@ class _Program:
             given = zip((each.arg for each in function.args.args), node.args, strict=False)
             for parameter, value in (*given, *((k.arg or "", k.value) for k in node.keywords)):
                 self._values[parameter].append((value, False))
+        elif name in ("range", "arange"):
+            self._trials.update(map(ast.dump, node.args))
         elif name in _PRINTS:
             self._outputs += node.args
         elif name in _STORES and isinstance(node.func, ast.Attribute):
@@ -138,6 +135,8 @@ class _Program:
                 self._met.add((node.id, computed))
                 for assigned, is_computed in self._values.get(node.id, ()):
                     self._follow(assigned, computed or is_computed)
+            case ast.BinOp(op=ast.Div()) if ast.dump(node.right) in self._trials:
+                self._follow(node.left, True)  # a loop's bound is the number of its trials
             case ast.BinOp():
                 for part in _operands_of(node):
                     self._follow(part, computed or not _is_text(node.left))

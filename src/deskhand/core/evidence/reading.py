@@ -26,9 +26,10 @@ _HAN_UNIT = "(?:[十百]|千(?![克米瓦卡帕焦])|[万萬亿億])"
 _HAN_DIGIT = "[零一二两兩三四五六七八九]"
 _DIGITS = re.compile(
     rf"""(?=[-+\d.$¥€£₹₩\\A-Z负零])
-    (?:(?<![\w%)\0+-])(?P<sign>[-+]|负|零下)|(?<![A-Za-z\d])(?<![A-Za-z\d]_)(?<![A-Za-z]-))
+    (?:(?<![\w%)\0+°℃万亿元件人个岁天台-])(?P<sign>[-+]|负|零下)
+      | (?<![A-Za-z\d])(?<![A-Za-z\d]_)(?<![A-Za-z]-)(?<!\d\.))
     (?P<money>{_CURRENCY}(?P<inner>-)?)?
-    (?: (?P<code>\d+(?:-\d+){{2,}}(?![\d.]*\ ?=))
+    (?: (?P<code>\d+-\d{{3,}}(?:-\d{{4,}})+ | 0\d+(?:-\d+)+)
       | (?P<dotted>[1-9]\d{{0,2}}(?:\.\d{{3}})+,\d\d?(?!\d))
       | (?P<version>\d+(?:\.\d+){{2,}})
       | (?P<mixed>\d+(?:\.\d+)?
@@ -55,6 +56,7 @@ _ENGLISH = re.compile(
     re.IGNORECASE,
 )
 _ANY_WORD = frozenset(WORDS | POWERS)
+_TIMES = re.compile(r"(?<=\d)(?<!\b0)x(?=\d)")
 _RANGE = re.compile(r" ?(?:[-–—~～到至和]|to|and|or) ?")
 
 
@@ -93,7 +95,7 @@ def narrowed(text: str) -> str:
 
 def read(text: str) -> list[Amount | Moment]:
     """In order. Digits that are joined to a name, as in r1, A-100 and 5G, are left out."""
-    moments, rest = take_moments(narrowed(text))
+    moments, rest = take_moments(_TIMES.sub("×", narrowed(text)))
     with localcontext(EXACT):
         worded = list(_in_words(rest))
         taken = {amount.end for amount in worded}

@@ -30,6 +30,7 @@ _NO_VALUE = re.compile(r"count|countif|ntile|percentile.*|rownumber|.*rank|curre
 
 def of_sql(sql: str, parameters: Sequence[object], columns: Sequence[str]) -> Call:
     sql = _filled(re.sub(r"```(?:sql)?", "", sql), parameters)
+    sql = re.sub(r"\b0[xX][\da-fA-F]{1,16}\b", lambda hex_: str(int(hex_[0], 16)), sql)
     call = Call(Flow(shown=read(sql), reads_data=True))
     if not call.text.shown and not re.search(r"\d", sql):
         return call
@@ -114,6 +115,7 @@ class _Lineage:
         elif isinstance(node, _CHOOSES_ROWS) or _NO_VALUE.fullmatch(kind):
             flow.reads_data = True
         else:
+            flow.reads_data |= isinstance(node, exp.Case | exp.If) and bool(node.find(exp.Column))
             computed = computed or not isinstance(node, (*_HANDS_ON, exp.Query))
             for part in _parts_of(node, kind):
                 self._follow(part, flow, computed, met)
@@ -147,6 +149,8 @@ def _rows_of(node: exp.Expr | None) -> list[list[exp.Expr]]:
         return _rows_of(node.left) + _rows_of(node.right)
     if isinstance(node, exp.Subquery | exp.CTE):
         return _rows_of(node.this)
+    if isinstance(node, exp.Select) and node.is_star and (table := node.args.get("from_")):
+        return _rows_of(table.this) if isinstance(table.this, exp.Values) else [node.expressions]
     if isinstance(node, exp.Values):
         return [row.expressions for row in node.expressions]
     return [node.expressions] if isinstance(node, exp.Select | exp.Unnest) else []
