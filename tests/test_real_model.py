@@ -7,12 +7,13 @@ import sys
 import pytest
 
 from deskhand.core.language import is_chinese
+from tests.tools.search.fakes import FakeTavily
 
 pytestmark = [pytest.mark.real_model, pytest.mark.timeout(1800)]
 
 
-def ask(question):
-    flags = ["--demo", "--offline", "--json", "--model", "smollm3"]
+def ask(question, offline=True):
+    flags = ["--demo", *["--offline"] * offline, "--json", "--model", "smollm3"]
     command = [sys.executable, "-m", "deskhand", "ask", *flags, question]
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
@@ -38,3 +39,16 @@ def test_a_chart_is_drawn_from_a_query():
     steps = ask("Chart our sales by product")["steps"]
     assert steps[0]["tool"] == "database_query"
     assert [name[-4:] for step in steps for name in step["result"]["files"]] == [".png"]
+
+
+def test_data_then_search_then_a_sum(monkeypatch):
+    question = (
+        "查一下技术部的平均薪资，然后搜索行业平均水平，最后算算我们的薪资比行业高了多少百分比"
+    )
+    with FakeTavily("行业平均月薪为 12000 元。", summary=None) as fake:
+        for name, value in fake.environment.items():
+            monkeypatch.setenv(name, value)
+        result = ask(question, offline=False)
+    used = [step["tool"] for step in result["steps"] if step["ok"]]
+    assert used == ["database_query", "web_search", "calculator"]
+    assert "25" in [figure["text"].rstrip("%") for figure in result["figures"] if figure["source"]]

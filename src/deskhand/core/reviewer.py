@@ -63,9 +63,9 @@ class Reviewer:
         if has_steps and untraced:
             self.doubted = answer
             return Objection(
-                f"Your answer was:\n{text[:_QUOTED_CHARS]}\n\nThese figures are in no tool's "
-                f"result: {', '.join(untraced[:_NAMED_FIGURES])}. Compute them with a tool now. "
-                "Or give the whole answer again with only figures from the results, and no apology."
+                f"Your answer was:\n{text[:_QUOTED_CHARS]}\n\nCall a tool now to compute what no "
+                f"tool has returned ({', '.join(untraced[:_NAMED_FIGURES])}). If you can't, give "
+                "the whole answer again with only figures from the results, and no apology."
             )
         is_code = self._doubts_code and ("```" in text or "SELECT " in text)
         if not has_steps and (is_code or (untraced and await self._needs_tools())):

@@ -68,11 +68,14 @@ class Coach:
             return f"That failed. Call {self._tool_after(retry)} now, with corrected arguments."
         return self._hint("Next") or self._language
 
-    def wants_program(self) -> Offer | None:
-        """The tool that is due, if it takes a program and needs nothing from the system prompt."""
-        due = self._stages[0].tool if self._stages else ""
-        coders = (o for o in self._offers if o.tool.guide.argument and not o.briefing.text)
-        return next((offer for offer in coders if offer.tool.name == due), None)
+    def due_alone(self) -> Offer | None:
+        """The tool that is due, if its own prompt serves better: for a program, or a later sum."""
+        stage = self._stages[0] if self._stages else _Stage("", "")
+        for offer in self._offers:
+            guide = offer.tool.guide
+            if offer.tool.name == stage.tool and not offer.briefing.text:
+                return offer if guide.argument or (guide.later_cue and stage.part) else None
+        return None
 
     def _tool_after(self, failed: Step) -> str:
         """An error may say which other tool is the right one."""

@@ -21,9 +21,9 @@ async def reply(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) 
         return await guided.answer(prompt, endpoint, complete)  # under a grammar
     coach = Coach(prompt, endpoint)
     messages = prompts.chat(prompts.system_text(prompt), _history(prompt, coach), prompt.note)
-    if not prompt.answer_now and (coder := coach.wants_program()):
-        # Inside JSON, a small model squeezes a program onto one line, or gets its escapes wrong.
-        call = await guided.fill(coder, prompt, endpoint, complete)
+    if not prompt.answer_now and (due := coach.due_alone()):
+        # Left to itself, a small model squeezes a program onto one line, and does sums in prose.
+        call = await guided.fill(due, prompt, endpoint, complete)
         return AssistantMessage(calls=(call,), calls_in_text=True)
     request = Request(
         messages,

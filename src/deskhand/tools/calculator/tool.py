@@ -48,6 +48,8 @@ class Calculator(Tool):
             ("How much is $640 after a 15% discount?", '{"expression": "640 * (1 - 15%)"}'),
             ("72、85、91 的平均数是多少？", '{"expression": "mean(72, 85, 91)"}'),
             ("Work out (9.5 - 4) / 2", '{"expression": "(9.5 - 4) / 2"}'),
+            ("今年是 92，去年是 80，增长了百分之几？", '{"expression": "(92 - 80) / 80 * 100"}'),
+            ("How many times as large as 18 is 63?", '{"expression": "63 / 18"}'),
             ("Add the square root of 50 to 3 cubed.", '{"expression": "sqrt(50) + 3^3"}'),
         ),
     )
