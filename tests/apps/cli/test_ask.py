@@ -37,7 +37,7 @@ def test_version():
 def test_stdout_gets_only_the_answer_and_stderr_the_steps(server):
     Path("noisy.py").write_text(NOISY_TOOLS)
     calls = [wire_call("database_query", {"sql": BEST_SELLER}), wire_call("shout", {}, "call_2")]
-    answer = "AirPods Pro\t" + "sells best. " * 30 + HOSTILE
+    answer = "AirPods Pro\t" + "sells best. " * 30 + f"`{HOSTILE}`"
     server.script(Say("A draft.", calls), answer)
     flags = [
         "--demo",

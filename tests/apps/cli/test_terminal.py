@@ -42,7 +42,7 @@ def test_a_tall_draft_is_withdrawn_and_nothing_acts_on_the_terminal(server):
     draft = "".join(f"draft {number} {HOSTILE}\n" for number in range(60))
     held = Held(draft, wire_call("database_query", {"sql": sql}))
     server.script(held, f"2*3*4 <b> a_b_c **bold** {HOSTILE}")
-    with Screen("ask", "hi", "--demo", *on(server), columns=130) as screen:
+    with Screen("ask", "0, 2, 3, 4?", "--demo", *on(server), columns=130) as screen:
         screen.wait_for(r"draft 59 .*\n. Writing +\d+ s")
         held.release.set()
         assert screen.finish() == 0

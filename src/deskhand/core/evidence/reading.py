@@ -16,8 +16,8 @@ _NARROW = {ord(wide): ord(wide) - 0xFEE0 for wide in "０１２３４５６７�
 _NARROW |= str.maketrans("−￥\u00a0\u2009\u2011", "-¥\u202f\u202f-")
 _WIDE_COMMA = re.compile("(?<=[０-９])，(?=[０-９]{3})")
 _SCALES = {"k": 3, "w": 4, "m": 6, "mn": 6, "b": 9, "bn": 9, "t": 12, "lakh": 5, "crore": 7}
-_CURRENCY = r"(?:(?:US|HK|[ACSR])?\\?\$|[¥€£₹₩]|(?:USD|RMB|CNY|EUR|GBP|JPY) ?)"
-_PERCENT = r"[ \u202f]?(?:\\?%|‰|per ?cent(?:age points?)?\b|pct\b|pp\b|个?百分点)"
+_CURRENCY = r"(?:(?:US|HK|[ACSR])?\\?\$|[¥€£₹₩]|(?:USD|RMB|CNY|EUR|GBP|JPY)[ ]?)"
+_PERCENT = r"[ \u202f]?(?:\\?%|‰|per[ ]?cent(?:age[ ]points?)?\b|pct\b|pp\b|个?百分点)"
 _UNIT = re.compile(
     r"(?i:[kcm]?m|[km]g|[kmgt]i?b|ml|lbs?|oz|ft|mi|mph|km?ph|[kmg]?wh?|[kmg]?hz|ms|s|secs?|mins?"
     r"|h|hrs?|x|pcs|yuan|usd|rmb|cny|eur)|[gdtLCF]"

@@ -115,7 +115,8 @@ class _Lineage:
         elif isinstance(node, _CHOOSES_ROWS) or _NO_VALUE.fullmatch(kind):
             flow.reads_data = True
         else:
-            flow.reads_data |= isinstance(node, exp.Case | exp.If) and bool(node.find(exp.Column))
+            if isinstance(node, exp.Case | exp.If) or kind == "timetostr":
+                flow.reads_data |= bool(node.find(exp.Column))
             computed = computed or not isinstance(node, (*_HANDS_ON, exp.Query))
             for part in _parts_of(node, kind):
                 self._follow(part, flow, computed, met)
