@@ -61,6 +61,21 @@ class ModelSettings(_Section):
     price: PriceSettings | None = None
 
 
+class McpServerSettings(_Section):
+    """One `[mcp_servers.NAME]` table: a program to start, or an address."""
+
+    command: str | None = None
+    args: list[str] = pydantic.Field([], repr=False)
+    env: dict[str, str] = pydantic.Field({}, repr=False)
+    cwd: str | None = None
+    url: str | None = pydantic.Field(None, repr=False)
+    headers: dict[str, str] = pydantic.Field({}, repr=False)
+    trusted: bool = False
+    tools: Names | None = None
+    timeout: PositiveFloat | None = None
+    start_timeout: PositiveFloat = 30
+
+
 class Settings(_Section):
     model: str | None = None
     base_url: str | None = None
@@ -78,6 +93,15 @@ class Settings(_Section):
     allow: Names = []
     tool_timeout: PositiveFloat = DEFAULT_TIMEOUT
     max_result_chars: PositiveInt = DEFAULT_MAX_RESULT_CHARS
+
+    mcp_servers: dict[str, McpServerSettings] = {}
+    mcp_config: Places = []
+    #: A model's name, or "off". None is the router's own choice.
+    router_embeddings: str | None = None
+    router_model: str | None = None
+    pinned_tools: Names = []
+    otel: bool = False
+    otel_content: bool = False
 
     demo: bool = False
     db: Places = []
@@ -158,10 +182,14 @@ def _read_config(path: Path) -> dict[str, Any]:
             f"{path} isn't valid TOML: {error}. Quote text, and single-quote Windows paths."
         ) from error
     # Relative paths start at the config, so the current folder can't supply a program to load.
-    for name in ("load", "db"):
+    for name in ("load", "db", "mcp_config"):
         places = _listed(values.get(name))
         if isinstance(places, list):
             values[name] = [_anchored(place, path.parent) for place in places]
+    servers = values.get("mcp_servers")
+    for server in servers.values() if isinstance(servers, dict) else ():
+        if isinstance(server, dict) and "command" in server:
+            server["cwd"] = _anchored(server.get("cwd", "."), path.parent)
     return values
 
 
@@ -175,13 +203,16 @@ def _explain(problem: Mapping[str, Any]) -> str:
     if problem["type"] != "extra_forbidden":
         return f"is wrong: {problem['msg'][0].lower()}{problem['msg'][1:]}."
     name, depth = str(problem["loc"][-1]), len(problem["loc"])
-    if name == "api_key":
+    is_server = problem["loc"][0] == "mcp_servers" and depth > 1
+    if name == "api_key" and not is_server:
         return (
             "isn't a setting. Keep keys in the environment, and name the variable in api_key_env."
         )
+    section: type[_Section]
     section = Settings if depth == 1 else ModelSettings if depth == 3 else PriceSettings
+    section = McpServerSettings if is_server else section
     nearest = difflib.get_close_matches(name.lower(), section.model_fields, n=1)
     if nearest:
         return f"isn't a setting. Did you mean `{nearest[0]}`?"
-    hint = ' A model name with a dot needs quotes: [models."a.b"].' if depth == 3 else ""
+    hint = ' A model name with a dot needs quotes: [models."a.b"].' if section is ModelSettings else ""
     return f"isn't a setting. The settings there are: {', '.join(section.model_fields)}.{hint}"

@@ -14,7 +14,9 @@ from deskhand.core import jsontext, secrets
 from deskhand.core.context import RunContext
 from deskhand.core.errors import SetupError, ToolError
 
-_PROBLEMS_SHOWN = 8
+PROBLEMS_SHOWN = 8
+# Definitions that each use the next one twice would double the schema at every level.
+_MAX_INLINED = 500
 
 
 class Signature:
@@ -84,7 +86,7 @@ class Signature:
         unset = {n for n in unset if n in self._fields and n not in self.schema.get("required", ())}
         if given := {n for n in unset if arguments[str(n)] is None}:
             return self._validate({k: v for k, v in arguments.items() if k not in given})
-        details = "; ".join(self._explain(problem) for problem in problems[:_PROBLEMS_SHOWN])
+        details = "; ".join(self._explain(problem) for problem in problems[:PROBLEMS_SHOWN])
         raise ToolError(f"Wrong arguments for {self._name}: {details}. Fix them and call again.")
 
     def _explain(self, problem: Mapping[str, Any]) -> str:
@@ -98,7 +100,7 @@ class Signature:
 
 
 def lean_schema(model: type[pydantic.BaseModel]) -> dict[str, Any]:
-    return _inline_definitions(model.model_json_schema(schema_generator=_LeanSchema))
+    return inline_definitions(model.model_json_schema(schema_generator=_LeanSchema))
 
 
 def _docstring_of(function: Callable[..., Any]) -> str:
@@ -159,13 +161,13 @@ class _LeanSchema(GenerateJsonSchema):
         return schema if name is None else self.definitions.get(name, schema)
 
 
-def _inline_definitions(schema: dict[str, Any]) -> dict[str, Any]:
+def inline_definitions(schema: dict[str, Any]) -> dict[str, Any]:
     """Replace each `$ref`, which many servers and templates ignore. Recursive ones have to stay."""
     definitions = schema.pop("$defs", {})
-    recursive = False
+    recursive, inlined_count = False, 0
 
     def inline(node: Any, inside: tuple[str, ...]) -> Any:
-        nonlocal recursive
+        nonlocal recursive, inlined_count
         if isinstance(node, list):
             return [inline(item, inside) for item in node]
         if not isinstance(node, dict):
@@ -173,7 +175,8 @@ def _inline_definitions(schema: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(node.get("$ref"), str):
             return {key: inline(value, inside) for key, value in node.items()}
         name = node["$ref"].rpartition("/")[2]
-        if name in inside or name not in definitions:
+        inlined_count += 1
+        if name in inside or name not in definitions or inlined_count > _MAX_INLINED:
             recursive = True
             return node
         beside = {key: value for key, value in node.items() if key != "$ref"}
