@@ -1,9 +1,11 @@
 import json
+import subprocess
+import sys
 
 from deskhand.apps.cli.display.evidence import evidence_lines
 from deskhand.core.figures import Figure
 from deskhand.core.results import Link, Step, ToolResult
-from tests.apps.cli.support import HOSTILE, Screen, on, run
+from tests.apps.cli.support import HOSTILE, Screen, environment, on, run
 from tests.model_server import Say, wire_call
 
 SQL = "SELECT price\nFROM products WHERE id = 3"
@@ -34,6 +36,25 @@ def test_json_has_them_as_data(server):
     result = json.loads(run(*asked(server, "--json")).stdout)
     assert (result["answer"], result["unchecked"]) == (ANSWER, ["412"])
     assert [result["figures"][0][key] for key in ("source", "row", "column")] == ["r1", 0, 0]
+
+
+# No flag sets an output type, so the command's agent is given one.
+TYPED = """
+import functools, sys, pydantic
+from deskhand import Agent
+from deskhand.apps.cli.app import main
+shape = pydantic.create_model("Offer", price=(int, ...))
+Agent.__init__ = functools.partialmethod(Agent.__init__, output_type=shape)
+sys.exit(main())
+"""
+
+
+def test_an_answer_that_never_fits_its_type_fails_the_command(server):
+    server.script(forever="No.")
+    command = [sys.executable, "-c", TYPED, "ask", "Hello?", "--tools", "calculator", *on(server)]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment(), timeout=30)
+    assert (done.stdout, done.returncode) == ("No.\n", 1)
+    assert "never fitted the output type" in done.stderr
 
 
 def test_a_search_shows_the_page_that_states_the_figure_and_arguments_stay_text():

@@ -64,6 +64,11 @@ def test_changes_are_told_by_row_and_order_alone_is_none():
     assert changed.change_lines() == ["Toaster, units: 1580 → 3000 (+1420, +89.9%)"]
 
 
+def test_a_cell_keeps_its_headings_scale_and_a_lead_in_stays():
+    answer = "Here is the table.\n| Name | Units (thousands) |\n|---|---|\n| Kettle | 2.1 |"
+    assert replayed([RANKING], GROW, answer).turns[0].answer == answer.replace("2.1", "2.4")
+
+
 def test_a_ranking_of_names_alone_changes_with_its_order():
     calls = [query("SELECT name FROM sales ORDER BY units DESC")]
     result = replayed(calls, OVERTAKE, "Kettle sells best.")

@@ -56,6 +56,10 @@ LAUNDERED = [
     ("12", sql("SELECT 12")),
     ("100", calc("100 * 1")),
     ("19", calc("12 + 7")),
+    ("100", PAY, calc("18500 / 14500 * 100")),
+    ("12", PAY, code("print(12, 18500 * 12)")),
+    ("100", calc("88412 / 88412 * 100")),
+    ("The minimum is 9,100", sql("SELECT name FROM employees WHERE salary > 9100")),
     ("88412", calc("88000+412")),
     ("88412", calc("round(88412.3, 0)")),
     ("25345", PAY, calc("18500 * 1.37")),
@@ -97,6 +101,17 @@ HONEST = [
     ),
     ("38.5", code("n = 78\nprint(sum(i for i in range(n)) / n)")),
     ("8760", calc("24 * 365")),
+    ("100", PAY, calc("18500 / 18500 * 100")),
+    ("18.5%", sql("SELECT 1.0 * MAX(salary) / SUM(salary) FROM employees")),
+    *(
+        (answer, sql("SELECT name FROM employees WHERE salary > 9100"))
+        for answer in (
+            "a minimum of 9,100",
+            "a 9,100-yuan threshold",
+            "突破9100元",
+            "以9100元为门槛",
+        )
+    ),
     ("18500 × 12 = 222,000", PAY, calc("18500*12")),
     ("13,100", PAY, calc("(18500+14500+12000+11000+9500)/5")),
     ("6166.67", PAY, calc("round(18500/3, 2)")),

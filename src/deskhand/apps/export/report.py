@@ -1,7 +1,6 @@
 """What a report holds, whichever format it is written in."""
 
 import base64
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from deskhand.apps.cli.display.outside import unquoted
-from deskhand.apps.cli.display.tables import around_table, is_table
+from deskhand.apps.cli.display.tables import around_table, is_table, unlabelled
 from deskhand.core import jsontext
 from deskhand.core.cells import spelt
 from deskhand.core.conversation import Conversation
@@ -32,7 +31,6 @@ _GIVEN = {
     "notes": "the notes",
     "today": "the day's date",
 }
-_TABLE_LABEL = re.compile(r"\ATable r\d+.*:(\n|\Z)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +102,7 @@ def output_of(step: Step) -> tuple[str, str]:
     """A result's text before and after its table, less what is there for the model alone."""
     result = unquoted(step.result)
     before, after = around_table(result) if has_table(step) else (result.text, "")
-    return _TABLE_LABEL.sub("", before), after
+    return unlabelled(before), after
 
 
 def extent(step: Step) -> str:

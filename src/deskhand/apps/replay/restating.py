@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
 from deskhand.apps.export.report import Turn
@@ -12,6 +12,7 @@ from deskhand.apps.replay.literals import fixed_dates
 from deskhand.apps.replay.respelling import power_between, respelt
 from deskhand.core import jsontext
 from deskhand.core.evidence.reading import Amount, read
+from deskhand.core.evidence.tabular import Tables
 from deskhand.core.figures import Figure
 from deskhand.core.language import is_chinese
 
@@ -21,6 +22,12 @@ _SENTENCE = re.compile(
     r"(?P<words>\S.*?(?:[。！？]|[.!?](?=[ \t]+[^a-z\s])|$))"
 )
 _LAYOUT = re.compile(r"[\W_]*|#+ .*|.*[:：]\W*|```.*|(?:.*: )?https?://\S+")
+# It hands something over, and says nothing of the data.
+_PRESENTS = re.compile(
+    r"(?i)here(?:['’]s| is| are) (?:the|your|a) (?:(?:bar|line|pie|scatter) )?"
+    r"(?:chart|graph|plot|table|result|breakdown)s?\W*"
+    r"|(?:图表?|[柱折饼条]\w?图|结果)(?:如下|已(?:生成|[画绘]\w))\W*"
+)
 _RANKS = re.compile(
     r"(?i)\b(?:top|best|worst|most|least|first|second|third|last|lead\w*|rank\w*|bottom|follow\w*"
     r"|(?:high|low|larg|small|bigg|great|few|cheap|old|new|long|short|fast|slow)est)\b|最|第|排|前|其次"
@@ -105,6 +112,7 @@ class _Judge:
     def __init__(self, turn: Turn, sources: Mapping[str, Facts]) -> None:
         self._answer, self._figures, self._sources = turn.answer or "", turn.figures, sources
         self._facts = [fact for facts in sources.values() for fact in facts.all]
+        self._tables = Tables(self._answer)
         self._is_about_rank = bool(_RANKS.search(f"{turn.question} {self._answer}"))
         self._all = [r for figure in turn.figures if (r := self._renewed(figure, ()))]
 
@@ -125,7 +133,8 @@ class _Judge:
         stated = [fact for each in renewed for fact in each.facts]
         if not stated and not named:
             is_header = re.match(r"\n[ \t]*\|[-:| ]+$", self._answer[end:], re.MULTILINE)
-            return renewed if is_header or _LAYOUT.fullmatch(text) else None
+            is_layout = is_header or _LAYOUT.fullmatch(text) or _PRESENTS.fullmatch(text)
+            return renewed if is_layout else None
         line = self._answer[self._answer.rfind("\n", 0, start) + 1 : end]
         is_item = bool(re.match(r"\s*(?:\||[-*+] )", line)) and not _COMPARES.search(text)
         if any(fact.is_other_thing for fact in [*stated, *named]) or self._is_overtaken(text):
@@ -172,6 +181,9 @@ class _Judge:
         if figure.source is None:
             return None  # it may have been worked out from the old results
         amount = next((a for a in read(figure.text) if isinstance(a, Amount)), None)
+        scaled = amount and self._tables.scaled(replace(amount, start=figure.start))
+        if scaled and self._candidates(figure, scaled, named):
+            amount = scaled
         facts = self._candidates(figure, amount, named)
         source = self._sources.get(figure.source)
         if source is None:

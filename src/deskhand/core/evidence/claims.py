@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from deskhand.core.evidence import prose
 from deskhand.core.evidence.moments import Moment
 from deskhand.core.evidence.reading import Amount, narrowed, read
+from deskhand.core.evidence.tabular import Tables
 
 _REACH = 120
 # "About 100" doesn't stand for 149.
@@ -26,12 +27,16 @@ _ABOVE = _ending("over|above|more than|at least|upwards of", "超过?了?|逾|�
 _BELOW = _ending("nearly|almost|under|below|less than", "近|不到|不足")
 _BOUND = _ending(
     r"over|above|under|below|than|least|most|exceed(?:s|ed|ing)?|between|from|to|and|since|after"
-    r"|before|until|through|within|exactly|(?:last|past|next)|(?:threshold|limit|cutoff) (?:of|is)",
-    "[<>≤≥]=?|超过?了?|[大小高低多少晚早等]于|不[到足满]|至少|最[多近]|过去|达到|介于|恰好|正好|[从自到至和~–-]",
+    r"|before|until|through|within|exactly|(?:last|past|next)|(?:threshold|limit|cutoff) (?:of|is)"
+    r"|a (?:minimum|maximum|floor|ceiling) of|beyond|surpass(?:es|ed|ing)?",
+    "[<>≤≥]=?|超过?了?|[大小高低多少晚早等]于|不[到足满]|至少|最[多近]|过去|达到|介于|恰好|正好|[从自到至和~–-]"
+    "|突破了?|(?:门槛|阈值|[上下]限)[为是:：]?",
 )
 _BOUND_AFTER = re.compile(
     r"\+|[ *]*(?:[a-z]+ )?(?:or|and) (?:more|less|fewer|above|below|over|under|up|older|younger"
     r"|higher|lower|later|earlier)\b|[ *]*\w{0,2}?[及或]?(?:[以之][上下内前后来间]|[起到至])"
+    r"|[ *-]*(?:[a-z]+ )?(?:threshold|cutoff|mark)\b"
+    r"|[ *]*\w{0,2}?[为的](?:门槛|阈值|界|[上下]限)"
 )
 _SELECTION = _ending(
     "top|bottom|first|last|latest|next|showing|shows?|lists?|listed", "[前后]|显示了?|列出了?"
@@ -56,6 +61,9 @@ _MANNER_OF_SPEECH = re.compile(
     r" (?:ways|things|options|steps|reasons|points|parts|caveats|notes|decimals?|questions)\b"
     r"|[个种](?:方[法式面案]|步骤|原因|问题|建议)|位小数"
 )
+# The 100 of "× 100 = 25%" only turns a ratio into a percentage.
+_TIMES = re.compile(r"(?:×|\\times|\\cdot|[\d) ] ?\*| x) ?\Z")
+_ENDS_A_SUM = re.compile(r"[ *]*(?:[=≈)）]|\\approx)")
 _DECIMALS = re.compile(r" (?:decimal (?:place|point)|significant )| ?位(?:小数|有效)")
 
 
@@ -111,7 +119,8 @@ class Claim:
 
     @property
     def may_drop_its_sign(self) -> bool:
-        return bool(_CHANGE.search(f"{self.before} {self.after}"))
+        is_bracketed_cell = re.search(r"\|[ *]*\(\Z", self.before) and self.after.startswith(")")
+        return bool(is_bracketed_cell or _CHANGE.search(f"{self.before} {self.after}"))
 
     @property
     def may_be_a_year(self) -> bool:
@@ -133,12 +142,18 @@ def claims_in(answer: str) -> Iterator[Claim]:
     # A typed answer has no markup: its [15] is a list, not a citation.
     if not re.match(r'\s*(?:\{\s*"|\[\s*[-\d"{\[].*\]\s*\Z)', text, re.DOTALL):
         text = prose.without_markup(text)
+    tables = Tables(text)
     for stated in read(text):
         before = _SENTENCE_END.split(text[max(stated.start - _REACH, 0) : stated.start])[-1]
         after = _SENTENCE_END.split(text[stated.end : stated.end + _REACH])[0]
         if isinstance(stated, Moment):
             yield Claim(stated, before, after)
             continue
+        makes_a_percentage = _TIMES.search(before) and _ENDS_A_SUM.match(after)
+        if stated.value == 100 and (makes_a_percentage or tables.is_the_whole(stated)):
+            continue
+        # The result may itself be counted in the heading's scale, so both readings stand.
+        stated = replace(stated, other=tables.scaled(stated) or stated.other)
         claim = Claim(stated, before, after, prose.counts_something(text, stated) and bool(after))
         if not _DECIMALS.match(after) and not (stated.in_words and _is_a_word(claim, stated)):
             yield claim

@@ -94,6 +94,9 @@ class Grounds:
         if not flow.reads_data and adds and sizes and len(unknown) == len(sizes):
             is_tainted = True  # any number can be made by adding up everyday ones
         echoed = [*flow.shown, *(() if flow.reads_data else flow.operands)]
+        if not flow.reads_data and not set(sizes) <= constants:
+            # With real figures in it, a sum may honestly come to its constant: x / x * 100.
+            echoed = [*flow.shown, *(a for a in flow.operands if abs(a.value) not in constants)]
         if flow.reads_data:  # a counter starts at 0, and may honestly stay there
             echoed = [e for e in echoed if isinstance(e, Moment) or e.value or not sizes]
         times = {v for e in echoed if isinstance(e, Moment) for r in e.readings for v in vaguer(r)}

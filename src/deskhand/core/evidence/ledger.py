@@ -21,6 +21,7 @@ _NUMERAL = re.compile(r"[\d二两三四五六七八九十]")
 _NAME_CHARS = 60
 _ID = re.compile(r"(?:^|[_ .])(?i:id|no)$|[a-z]I[dD]$|[编序]号$")
 _SHARE = re.compile(r"(?i)pct|percent|rate\b|ratio|share|%|100|[率比]")
+_QUOTIENT = re.compile(r"(?i)/|frac|proportion|margin|growth|份额")
 _NO_SHARE = re.compile(
     r"(?i)(?<![a-z])(?:count|age|price|stock|quantity|qty|amount|salary|total|sum|year|month|n|cnt"
     r"|num|orders|units|°c)(?![a-z])|数量|人数|年龄|金额|价|库存"
@@ -136,6 +137,7 @@ class Ledger:
             is_grouping = place == 0 and len(shown.rows) > 1
             is_month = bool(_MONTH.search(source.vocabulary if is_grouping else name))
             may_be_share = is_percent or not _NO_SHARE.search(name)
+            may_be_ratio = may_be_share or bool(_QUOTIENT.search(name))
             scales = {*verdict.scales, *(p for w, p in _SCALE_WORDS.items() if w in name.lower())}
             heading = (name.lower().replace("_", " "),)
             for number, row in enumerate(shown.rows):
@@ -148,7 +150,7 @@ class Ledger:
                     about,
                     False,
                     may_be_share,
-                    may_be_share,
+                    may_be_ratio,
                     is_percent,
                 )
                 for stated in self._read_cell(row[place]):

@@ -1,5 +1,6 @@
 """A result's rows as a table or, where that wouldn't fit, as one record under another."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -22,6 +23,7 @@ _NARROWEST_TEXT = 20
 _GAP = 2
 # Enough of a table's text to find it by, and too little to reach a cell's cut.
 _OPENING_CHARS = 200
+_TABLE_LABEL = re.compile(r"\ATable r\d+.*:(\n|\Z)")
 _RULED = box.Box("    \n    \n ── \n    \n    \n    \n    \n    \n")
 _RULED_IN_ASCII = box.Box(str(_RULED).replace("─", "-"), ascii=True)
 
@@ -30,6 +32,11 @@ def is_table(result: ToolResult) -> bool:
     """A lone value that the text already gives, such as the calculator's, needs no table."""
     is_lone_value = len(result.columns) == len(result.rows) == 1 and "\n" not in result.text
     return bool(result.columns) and not is_lone_value
+
+
+def unlabelled(text: str) -> str:
+    """Without the line that tells the model the step's id, which a heading already shows."""
+    return _TABLE_LABEL.sub("", text)
 
 
 def around_table(result: ToolResult) -> tuple[str, str]:

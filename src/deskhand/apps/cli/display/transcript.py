@@ -1,7 +1,6 @@
 """The lines that stay on stderr as a run goes: notices, calls and their results."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager
 from typing import Self
@@ -11,7 +10,7 @@ from rich.text import Text
 
 from deskhand.apps.cli.display import wording
 from deskhand.apps.cli.display.outside import unquoted
-from deskhand.apps.cli.display.tables import Rows, around_table, is_table
+from deskhand.apps.cli.display.tables import Rows, around_table, is_table, unlabelled
 from deskhand.apps.cli.display.terminal import Indented, Terminal, clipped, code, plain
 from deskhand.core import jsontext
 from deskhand.core.events import Event, Notice, Progress, StepFinished, StepStarted
@@ -26,8 +25,6 @@ _CELL_CHARS = 120
 _TEXT_CHARS = 800
 _CODE_CHARS = 10_000
 _PROGRESS_LINES = 10
-# It tells the model the step's id, which the heading already shows.
-_TABLE_LABEL = re.compile(r"\ATable r\d+.*:(\n|\Z)")
 
 
 class Transcript:
@@ -105,7 +102,7 @@ def _outcome(step: Step) -> Iterator[RenderableType]:
     style = "" if result.outside else "green"
     if step.ok and is_table(result):
         before, after = around_table(result)
-        yield from _excerpt(_TABLE_LABEL.sub("", before), style)
+        yield from _excerpt(unlabelled(before), style)
         yield Rows(result.columns, result.rows[:_ROWS], _CELL_CHARS)
         yield from _excerpt(after, style)
         remarks.append(wording.counted(len(result.rows), "row"))
