@@ -27,6 +27,11 @@ def test_a_cell_is_read_as_its_table_has_it(heading, honest, wrong):
     assert doubted(column(heading, f"A | {honest}", f"B | {wrong}"), SALES) == [wrong]
 
 
+def test_a_caption_gives_the_scale_and_ranks_hide_no_cell():
+    answer = "单位：万元\n\n| # | 城市 | 销售额 |\n|-|-|-|\n| 1 | A | 328.64 |\n| 2 | B | 32.86 |"
+    assert doubted(answer, SALES) == ["32.86"]
+
+
 def test_brackets_in_a_sentence_are_no_minus():
     assert doubted("B made a profit ($460).", SALES) == ["$460"]
 

@@ -100,6 +100,8 @@ HONEST = [
         ),
     ),
     ("38.5", code("n = 78\nprint(sum(i for i in range(n)) / n)")),
+    ("18.5%", sql("SELECT CAST(MAX(salary) AS REAL) / SUM(salary) AS top_salary FROM employees")),
+    ("$9,100–$9,900", sql("SELECT name FROM employees WHERE salary BETWEEN 9100 AND 9900")),
     ("8760", calc("24 * 365")),
     ("100", PAY, calc("18500 / 18500 * 100")),
     ("18.5%", sql("SELECT 1.0 * MAX(salary) / SUM(salary) FROM employees")),

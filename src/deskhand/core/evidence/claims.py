@@ -96,6 +96,7 @@ class Claim:
     def is_bound(self) -> bool:
         """Whether it is quoted as a filter is: "over 5,000", "5000元以上"."""
         opens_range = isinstance(self.stated, Moment) and re.match(" ?(?:to |thr|[–-])", self.after)
+        opens_range = opens_range or re.match(r"[–~-][$¥€£]?\d", self.after)
         return bool(_BOUND.search(self.before) or _BOUND_AFTER.match(self.after) or opens_range)
 
     @property

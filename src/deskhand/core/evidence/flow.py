@@ -24,11 +24,13 @@ class Flow:
         shown: They may come out as they went in.
         operands: The output is computed from them.
         reads_data: It also depends on something that the model didn't write.
+        divides: It is a quotient, and so may be said as a percentage.
     """
 
     shown: list[Literal] = field(default_factory=list)
     operands: list[Amount] = field(default_factory=list)
     reads_data: bool = False
+    divides: bool = False
 
     def take(self, value: object, *, is_operand: bool) -> None:
         """Words around a number make it a label, which nothing is computed from."""

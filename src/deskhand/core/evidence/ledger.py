@@ -76,7 +76,7 @@ class Ledger:
         self._add_inputs(call, source)
         if reads_clean:
             self._add_prose(shown.prose, Fact(source, Role.VALUE), verdict)
-            self._add_cells(step, shown, source, columns)
+            self._add_cells(step, shown, source, columns, call)
             self._add_length(shown, source, call)
 
     def _has_made_up_cells(self, shown: Shown, verdicts: list[Verdict]) -> bool:
@@ -124,7 +124,9 @@ class Ledger:
             if verdict.allows(stated):
                 self._add(stated, fact, scales=verdict.scales)
 
-    def _add_cells(self, step: Step, shown: Shown, source: Source, verdicts: list[Verdict]) -> None:
+    def _add_cells(
+        self, step: Step, shown: Shown, source: Source, verdicts: list[Verdict], call: Call
+    ) -> None:
         labels = [
             tuple(cell.lower() for cell in row if not _PLAIN.fullmatch(cell))[:3]
             for row in shown.rows
@@ -137,7 +139,8 @@ class Ledger:
             is_grouping = place == 0 and len(shown.rows) > 1
             is_month = bool(_MONTH.search(source.vocabulary if is_grouping else name))
             may_be_share = is_percent or not _NO_SHARE.search(name)
-            may_be_ratio = may_be_share or bool(_QUOTIENT.search(name))
+            divides = call.columns.get(place, call.text).divides
+            may_be_ratio = may_be_share or divides or bool(_QUOTIENT.search(name))
             scales = {*verdict.scales, *(p for w, p in _SCALE_WORDS.items() if w in name.lower())}
             heading = (name.lower().replace("_", " "),)
             for number, row in enumerate(shown.rows):

@@ -31,7 +31,7 @@ _MARKER = re.compile(
 _RANKED = re.compile(
     r"^\| *(?:#|no\.?|rank|ranking|序号|排名|名次) *\|.*(?:\n\|.*)+", re.IGNORECASE | re.MULTILINE
 )
-_RANK = re.compile(r"^\|[ *]*\d+[ *]*(?=\|)", re.MULTILINE)
+_RANK = re.compile(r"(?<=^\|)[ *]*\d+[ *]*(?=\|)", re.MULTILINE)
 
 _WORD_BEFORE = re.compile(r"(?:(?<![A-Za-z])[A-Za-z]+|[\u4e00-\u9fff]{2})(?= ?\Z)")
 _WORD_AFTER = re.compile(r"[ -]?([A-Za-z]+|[\u4e00-\u9fff]{2})")

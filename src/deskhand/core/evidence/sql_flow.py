@@ -32,7 +32,7 @@ def of_sql(sql: str, parameters: Sequence[object], columns: Sequence[str]) -> Ca
     sql = _filled(re.sub(r"```(?:sql)?", "", sql), parameters)
     sql = re.sub(r"\b0[xX][\da-fA-F]{1,16}\b", lambda hex_: str(int(hex_[0], 16)), sql)
     call = Call(Flow(shown=read(sql), reads_data=True))
-    if not call.text.shown and not re.search(r"\d", sql):
+    if not call.text.shown and not re.search(r"[\d/]", sql):
         return call
     for dialect in _DIALECTS:
         with suppress(sqlglot.errors.SqlglotError, RecursionError):
@@ -117,6 +117,7 @@ class _Lineage:
         else:
             if isinstance(node, exp.Case | exp.If) or kind == "timetostr":
                 flow.reads_data |= bool(node.find(exp.Column))
+            flow.divides |= isinstance(node, exp.Div)
             computed = computed or not isinstance(node, (*_HANDS_ON, exp.Query))
             for part in _parts_of(node, kind):
                 self._follow(part, flow, computed, met)

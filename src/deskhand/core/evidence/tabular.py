@@ -13,6 +13,7 @@ _SCALE = re.compile(
     r"(?i:\b(thousand|million|billion)s?\b)|[(（/:：] ?([十百千]?[万亿]|千(?=元))"
     r"|\((?:[$¥€£]|[A-Z]{3} )?([kKMB])\)"
 )
+_CAPTION = re.compile(r"(?i)(?:单位[:：]|\bin (?:thousand|[mb]illion)s).{0,12}\s*\Z")
 _LETTERS = {"k": 3, "m": 6, "b": 9}
 _TOTAL = re.compile(r"(?i)\b(?:total|all|overall)\b|[合总共]计|全部")
 _SHARE = re.compile(r"[ *]*(\d{1,3}(?:\.\d+)?) ?%[ *]*")
@@ -28,7 +29,9 @@ class Tables:
     def __init__(self, text: str) -> None:
         self._cells: dict[int, _Cell] = {}
         for table in _TABLE.finditer(text):
-            scales = [_scale_of(heading) for heading in _CELL.findall(table[1])]
+            caption = _CAPTION.search(text, max(table.start() - 40, 0), table.start())
+            stated = _scale_of(caption[0]) if caption else 0
+            scales = [_scale_of(heading) or stated for heading in _CELL.findall(table[1])]
             shares = [Decimal(0)] * len(scales)
             slack = [Decimal(0)] * len(scales)
             for row in re.compile(".+").finditer(text, *table.span(2)):
