@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from deskhand import tools
+from deskhand.apps.mcp_tools import Contact, connect
 from deskhand.apps.user_tools import load_tools
 from deskhand.core import secrets
 from deskhand.core.approval import Approver
@@ -14,6 +15,7 @@ from deskhand.core.model import ChatModel
 from deskhand.core.offers import by_name
 from deskhand.core.settings import Settings
 from deskhand.core.tool import Tool
+from deskhand.integrations.plugins import plugin_tools
 
 if TYPE_CHECKING:
     from deskhand.agent import Agent
@@ -110,7 +112,9 @@ def build_agent(
     store: "Store | None" = None,
 ) -> "Agent":
     from deskhand.agent import Agent
+    from deskhand.integrations.otel import export_traces
 
+    router, tracing = tools.Router(settings=settings), export_traces(settings)
     return Agent(
         model,
         build_tools(settings, listen),
@@ -123,26 +127,73 @@ def build_agent(
         approve=approve,
         allow=settings.allow,
         store=store,
+        router=router,
+        tracing=tracing,
     )
 
 
-def build_tools(settings: Settings, listen: Listener | None = None) -> list[Tool]:
-    """The built-in tools that can work, then the user's, less those that `tools` leaves out."""
+def build_tools(
+    settings: Settings,
+    listen: Listener | None = None,
+    *,
+    needed: Collection[str] | None = None,
+    contacts: list[Contact] | None = None,
+) -> list[Tool]:
+    """The built-in tools that can work, then the user's, the plug-ins' and the MCP servers'.
+
+    Those that `tools` leaves out are dropped. No server is started if the `needed` names are
+    found without one. `contacts` is filled with what came of each server.
+    """
     if settings.tables is not None and not has_source(settings):
         raise SetupError(f"--tables needs a data source. {ADD_A_SOURCE}")
+
+    def report(message: str) -> None:
+        if listen:
+            listen(Notice(message))
+
     secrets.remember_environment()
-    loaded = load_tools(settings.load)
-    _check_allowed(settings.allow, [*BUILT_INS, *_OWNERS, *(tool.name for tool in loaded)])
+    added = load_tools(settings.load)
+    added += plugin_tools(report, _names_with(added))
+    known, wanted = _names_with(added), settings.tools if needed is None else needed
+    contacts = [] if contacts is None else contacts
+    is_whole = not (settings.mcp_servers or settings.mcp_config)
+    if not is_whole and (wanted is None or not {*wanted} <= {*known}):
+        contacts += connect(settings, known)
+        is_whole = all(contact.server for contact in contacts)
+    offered: list[Tool] = []
+    try:
+        for contact in contacts:
+            added += contact.tools
+            for problem in contact.problems:
+                report(problem)
+        if is_whole:  # otherwise, a name may be that of a server's tool
+            _check_allowed(settings.allow, _names_with(added))
+        offered = _picked(settings, added, listen, is_whole=is_whole)
+    finally:
+        for contact in contacts:
+            if contact.server and not any(tool in offered for tool in contact.tools):
+                contact.server.close()
+    return offered
+
+
+def _names_with(added: Iterable[Tool]) -> list[str]:
+    return [*BUILT_INS, *_OWNERS, *(tool.name for tool in added)]
+
+
+def _picked(
+    settings: Settings, added: list[Tool], listen: Listener | None, *, is_whole: bool
+) -> list[Tool]:
     usable = [name for name, entry in BUILT_INS.items() if not _obstacle(entry, settings)]
-    names = [*usable, *(tool.name for tool in loaded)]
+    names = [*usable, *(tool.name for tool in added)]
     picked = names if settings.tools is None else settings.tools
     for name in picked:
-        # --offline narrows a configured list, as it does the default one.
-        is_left_out = name in BUILT_INS and BUILT_INS[name].needs_internet
+        # --offline narrows a configured list, as it does the default one. So does a lost server.
+        entry = BUILT_INS.get(_OWNERS.get(name, name))
+        is_left_out = entry.needs_internet if entry else not is_whole
         if name not in names and _OWNERS.get(name) not in picked and not is_left_out:
             raise _not_offered(name, names, settings)
     built = [BUILT_INS[name].build(settings, listen) for name in usable if name in picked]
-    return list(by_name([*built, *(tool for tool in loaded if tool.name in picked)]).values())
+    return list(by_name([*built, *(tool for tool in added if tool.name in picked)]).values())
 
 
 def find_tool(name: str, offered: Collection[Tool], settings: Settings) -> Tool:

@@ -3,6 +3,7 @@
 import re
 
 from deskhand.core.tool import Tool
+from deskhand.integrations.mcp.server import MCPTool
 
 _FEWEST_WORDS = 3
 # Chinese and Japanese have no spaces, and average about two characters a word.
@@ -19,6 +20,8 @@ _SAY_MORE = "Say in the docstring what the tool does and when to use it."
 
 
 def description_problems(tool: Tool) -> list[str]:
+    if isinstance(tool, MCPTool):  # the user can't mend those
+        return []
     function = tool.schema["function"]
     problems = []
     if fault := _fault(function["description"], tool.name):

@@ -12,10 +12,11 @@ from deskhand.core.conversation import Conversation
 from deskhand.core.settings import Settings, load_settings
 from deskhand.store import SQLiteStore
 
-# Not `allow`, since an approval ends with its command, and no service's address.
+# Not `allow`, since an approval ends with its command, no service's address, and no MCP
+# server, which may hold keys.
 _OPTIONS = frozenset(
     {"tables", "notes", "samples", "max_rows", "date_order", "decimal_mark", "instructions"}
-    | {"tools", "load", "offline"}
+    | {"tools", "load", "offline", "mcp_config"}
 )
 _ABOUT_THE_SOURCES = ("tables", "notes", "date_order", "decimal_mark")
 _FILE_URL = re.compile(r"((?:sqlite|duckdb)[\w+]*:///)(?!file:|:memory:)([^?]+)(.*)", re.IGNORECASE)
@@ -78,8 +79,8 @@ def setup_of(
 ) -> dict[str, Any]:
     """What `reopen` needs, in a form that works from any folder."""
     options = settings.model_dump(include=set(_OPTIONS), exclude_defaults=True)
-    if settings.load:
-        options["load"] = [*map(storable_place, settings.load)]
+    for name in options.keys() & {"load", "mcp_config"}:
+        options[name] = [*map(storable_place, options[name])]
     model = dict(model)
     if model.get("base_url"):
         model["base_url"] = storable_place(model["base_url"])

@@ -39,7 +39,7 @@ def proxy_for(url: str) -> str | None:
     """The proxy that the environment names for this address. Loopback never goes through one."""
     parts = urlsplit(url)
     host = parts.hostname or ""
-    if _is_loopback(host):
+    if is_loopback(host):
         return None
     from urllib.request import getproxies, proxy_bypass
 
@@ -92,7 +92,7 @@ def _context(named: tuple[tuple[str, str], ...]) -> "ssl.SSLContext":
     return context
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

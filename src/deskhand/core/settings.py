@@ -71,6 +71,7 @@ class McpServerSettings(_Section):
     url: str | None = pydantic.Field(None, repr=False)
     headers: dict[str, str] = pydantic.Field({}, repr=False)
     trusted: bool = False
+    public_results: bool = False
     tools: Names | None = None
     timeout: PositiveFloat | None = None
     start_timeout: PositiveFloat = 30
@@ -214,5 +215,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
     nearest = difflib.get_close_matches(name.lower(), section.model_fields, n=1)
     if nearest:
         return f"isn't a setting. Did you mean `{nearest[0]}`?"
-    hint = ' A model name with a dot needs quotes: [models."a.b"].' if section is ModelSettings else ""
+    hint = (
+        ' A model name with a dot needs quotes: [models."a.b"].' if section is ModelSettings else ""
+    )
     return f"isn't a setting. The settings there are: {', '.join(section.model_fields)}.{hint}"

@@ -7,10 +7,12 @@ from deskhand.apps import assembly
 from deskhand.apps.checkup.findings import Finding, guarded
 from deskhand.apps.checkup.sandbox import check_sandbox
 from deskhand.apps.descriptions import description_problems
+from deskhand.apps.mcp_tools import Contact
 from deskhand.apps.user_tools import load_tools
 from deskhand.core.events import Event, Progress
 from deskhand.core.settings import Settings
 from deskhand.core.tool import Tool
+from deskhand.integrations.plugins import plugin_tools
 from deskhand.tools import Database
 from deskhand.tools.database.engines import is_data_file
 
@@ -21,16 +23,17 @@ def check_tools(settings: Settings, listen: assembly.Listener | None = None) -> 
             listen(event)
 
     tools: list[Tool] = []
+    contacts: list[Contact] = []
     failure = None
     try:
-        tools = assembly.build_tools(settings, on_progress)
+        tools = assembly.build_tools(settings, on_progress, contacts=contacts)
     except Exception as error:
         failure = error
     with ExitStack() as cleanup:
         for tool in tools:
             cleanup.callback(tool.close)
         broken = False
-        for part in _parts(settings, tools):
+        for part in (*_parts(settings, tools), _servers(contacts), _plugins()):
             for finding in part:
                 broken = broken or finding.status == "fault"
                 yield finding
@@ -53,6 +56,25 @@ def _parts(settings: Settings, tools: Sequence[Tool]) -> Iterator[Iterator[Findi
     if settings.tools is None or "python_executor" in settings.tools:
         yield guarded("sandbox", check_sandbox(settings))
     yield _providers(settings, tools)
+
+
+def _servers(contacts: Sequence[Contact]) -> Iterator[Finding]:
+    for contact in contacts:
+        if contact.failure:
+            yield Finding("mcp", "fault", contact.failure)
+        elif contact.server:
+            trust = "trusted" if contact.server.settings.trusted else "not trusted"
+            yield Finding("mcp", "ok", f"{contact.name} ({trust}), tools: {len(contact.tools)}.")
+            yield from (Finding("mcp", "warning", note) for note in contact.problems)
+        else:
+            yield Finding("mcp", "ok", f"{contact.name} is remote, so it is left out offline.")
+
+
+def _plugins() -> Iterator[Finding]:
+    skipped: list[str] = []
+    for tool in plugin_tools(skipped.append, assembly.BUILT_INS):
+        tool.close()
+    yield from (Finding("plug-ins", "warning", message) for message in skipped)
 
 
 def _providers(settings: Settings, tools: Sequence[Tool]) -> Iterator[Finding]:

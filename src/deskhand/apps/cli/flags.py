@@ -53,6 +53,10 @@ class ToolFlags:
     load: Annotated[
         list[str] | None, _flag("--load", "FILE.py", "Offer the tools in this file. Repeats.")
     ] = None
+    mcp_config: Annotated[
+        list[str] | None,
+        _flag("--mcp-config", "FILE.json", "Use the MCP servers in this file. Repeats."),
+    ] = None
     allow: Annotated[
         list[str] | None, _flag("--allow", "TOOL", "Approve this tool's calls ahead. Repeats.")
     ] = None
@@ -70,6 +74,7 @@ class ToolFlags:
             "date_order": self.date_order,
             "decimal_mark": self.decimal_mark,
             "load": self.load,
+            "mcp_config": self.mcp_config,
             "offline": self.offline or None,
         }
         sources = [*(self.db or ()), *(self.file or ())]

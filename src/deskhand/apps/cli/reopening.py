@@ -16,11 +16,12 @@ from deskhand.core.tool import Tool
 @contextmanager
 def tools_for(stored: Reopened, steps: Iterable[Step], terminal: Terminal) -> Iterator[list[Tool]]:
     """With no step that worked, nothing is opened, so the sources may be long gone."""
-    is_needed = any(step.ok for step in steps)
+    steps = list(steps)
+    is_needed, used = any(step.ok for step in steps), {step.tool for step in steps}
     with ExitStack() as cleanup:
         try:
             with loading(terminal) as listen:
-                tools = build_tools(stored.settings, listen) if is_needed else []
+                tools = build_tools(stored.settings, listen, needed=used) if is_needed else []
         except SetupError as error:
             raise SetupError(f"{error} {stored.hint}".strip()) from error
         for tool in tools:

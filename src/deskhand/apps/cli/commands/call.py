@@ -42,7 +42,7 @@ def call(
     text, settings, terminal = text_or_stdin(arguments), common.settings(tool_flags), Terminal()
     with ExitStack() as cleanup:
         with loading(terminal) as listen:
-            offered = build_tools(settings, listen)
+            offered = build_tools(settings, listen, needed=[name])
         for each in offered:
             cleanup.callback(each.close)
         tool = find_tool(name, offered, settings)

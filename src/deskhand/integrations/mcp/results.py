@@ -1,0 +1,114 @@
+"""Turns a server's reply into text, a table and files."""
+
+import base64
+import dataclasses
+import json
+import mimetypes
+from pathlib import Path
+from typing import Any
+
+from mcp import types
+
+from deskhand.core import jsontext, secrets
+from deskhand.core.errors import ToolError
+from deskhand.core.results import DEFAULT_MAX_RESULT_CHARS, ToolResult
+from deskhand.core.returns import as_result, marked
+from deskhand.core.workspace import Workspace
+
+MAX_RESULT_BYTES = 100_000_000
+_MAX_FILES = 100
+
+
+def converted(
+    reply: types.CallToolResult, name: str, workspace: Workspace, *, trusted: bool
+) -> object:
+    """What a tool's function would have returned."""
+    texts, files = _blocks(reply.content, name, workspace)
+    if reply.is_error:
+        said = "\n".join(texts) or jsontext.dumps(reply.structured_content or "No reason given.")
+        said = secrets.redact(said[:DEFAULT_MAX_RESULT_CHARS])
+        quoted = marked(ToolResult(text=said), public=False, outside=not trusted).text
+        return ToolResult.failure(said if trusted else f"{name} failed. {quoted}")
+    value = _hidden(reply.structured_content)
+    if value is None and len(texts) == 1 and _is_records(parsed := _parsed(texts[0])):
+        value = _hidden(parsed)  # servers without structured results send JSON as text
+    whole = value
+    if isinstance(value, dict) and value.keys() == {"result"}:  # how the SDKs wrap a bare value
+        value = value["result"]
+    if value is not None:
+        texts = _unrepeated(texts, [whole, value, *(value if isinstance(value, list) else ())])
+    if isinstance(value, dict):
+        tables = [key for key, inner in value.items() if _is_records(inner)]
+        if len(tables) == 1:
+            if rest := {key: inner for key, inner in value.items() if key != tables[0]}:
+                texts.append(f"{jsontext.dumps(rest)}, and {jsontext.dumps(tables[0])}:")
+            value = value[tables[0]]
+    if not texts:
+        return value
+    result = ToolResult()
+    if value is not None:
+        room = DEFAULT_MAX_RESULT_CHARS - sum(len(text) + 3 for text in texts) - 100
+        result = as_result(value, workspace, room)
+        texts.append(result.text)
+    return dataclasses.replace(result, text="\n".join(texts), files=files)
+
+
+def _blocks(
+    blocks: list[types.ContentBlock], name: str, workspace: Workspace
+) -> tuple[list[str], list[Path]]:
+    texts: list[str] = []
+    files: list[Path] = []
+    for block in blocks:
+        part = block.resource if isinstance(block, types.EmbeddedResource) else block
+        if isinstance(part, types.TextContent | types.TextResourceContents):
+            texts.append(secrets.hide_known(part.text))
+        elif isinstance(part, types.ResourceLink):
+            texts.append(f"A link, not opened: {part.name} {part.uri}")
+        else:
+            data = part.blob if isinstance(part, types.BlobResourceContents) else part.data
+            if len(files) == _MAX_FILES or len(data) > MAX_RESULT_BYTES:
+                raise ToolError(
+                    f"{name} returned too many files, or too large a one. Ask for less."
+                )
+            files.append(_saved(data, part.mime_type, name, workspace))
+            texts.append(f"The user gets the file {files[-1].name}. You can't see what it holds.")
+    return [*filter(None, texts)], files
+
+
+def _saved(data: str, kind: str | None, name: str, workspace: Workspace) -> Path:
+    path = workspace.new_folder() / (name + (mimetypes.guess_extension(kind or "") or ".bin"))
+    try:
+        path.write_bytes(base64.b64decode(data))
+    except ValueError:
+        raise ToolError(f"{name} returned a damaged file. Try another way.") from None
+    return path
+
+
+def _unrepeated(texts: list[str], values: list[Any]) -> list[str]:
+    """The protocol has servers send their structured result as text too."""
+    known = {json.dumps(value, sort_keys=True) for value in values}
+    return [
+        text
+        for text in texts
+        if known.isdisjoint((json.dumps(text), json.dumps(_parsed(text), sort_keys=True)))
+    ]
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _is_records(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(v, dict) for v in value)
+
+
+def _hidden(value: Any) -> Any:
+    """Rows are stored and passed on, so hiding secrets in the text isn't enough."""
+    if isinstance(value, dict):
+        return {secrets.hide_known(key): _hidden(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [*map(_hidden, value)]
+    return secrets.hide_known(value) if isinstance(value, str) else value
