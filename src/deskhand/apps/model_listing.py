@@ -8,7 +8,7 @@ from deskhand.core.http import shown_url
 from deskhand.core.keys import dotenv_keys
 from deskhand.core.settings import Settings
 from deskhand.core.usage import Price, Usage
-from deskhand.models import local, registry
+from deskhand.models import local, plugins, registry
 from deskhand.models.endpoint import Endpoint
 from deskhand.models.model import Model
 from deskhand.models.pricing import cost_of
@@ -33,7 +33,16 @@ class ListedModel:
 
 def list_models(settings: Settings, default: str) -> list[ListedModel]:
     names = dict.fromkeys(filter(None, [*registry.model_names(settings), default]))
-    return [_listed(name, settings) for name in names]
+    unused = [
+        p for p in plugins.declared() if registry.is_built_in(p.name) or plugins.find(p.name) != p
+    ]
+    return [
+        *(_listed(name, settings) for name in names),
+        *(
+            ListedModel(f"{p.name} ({p.package})", False, p.skipped("its name is taken"))
+            for p in unused
+        ),
+    ]
 
 
 def listed_name(name: str, settings: Settings) -> str:
@@ -64,6 +73,8 @@ def _listed(name: str, settings: Settings) -> ListedModel:
         endpoint = registry.look_up(name, settings, base_url)
     except SetupError as error:
         return ListedModel(name, False, str(error))
+    if endpoint.provider == plugins.PROVIDER and (plugin := plugins.find(name)):
+        return ListedModel(name, True, "installed", address=f"the plug-in {plugin.package}")
     is_local = endpoint.provider == "local"
     ready, status = _on_disk(endpoint) if is_local else _keyed(name, endpoint, settings, base_url)
     return ListedModel(

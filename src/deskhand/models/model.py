@@ -12,7 +12,7 @@ from deskhand.core.keys import find_key
 from deskhand.core.model import ModelSession
 from deskhand.core.settings import ProtocolName, Settings, load_settings
 from deskhand.core.usage import Price, Usage
-from deskhand.models import registry
+from deskhand.models import plugins, registry
 from deskhand.models.endpoint import Endpoint
 from deskhand.models.litellm import catalog, loading
 from deskhand.models.pricing import cost_of
@@ -22,7 +22,7 @@ _SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie", re.IGNORECASE)
 
 
 class Model:
-    """A registry or LiteLLM name, a `.gguf` path, or any name with its server's `base_url`.
+    """A registry, plug-in or LiteLLM name, a `.gguf` path, or any name with a `base_url`.
 
     Args:
         name: See `deskhand models`.
@@ -58,6 +58,7 @@ class Model:
         self.name = str(name)
         settings = settings or load_settings()
         listed = registry.look_up(self.name, settings, base_url)
+        self._own = plugins.own_code(self.name) if listed.provider == plugins.PROVIDER else None
         if listed.litellm:
             loading.require()
         options = {
@@ -82,9 +83,13 @@ class Model:
 
     @property
     def has_price(self) -> bool:
+        if self._own is not None:
+            return self._own.has_price
         return cost_of(Usage(), self.endpoint) is not None
 
     def session(self) -> ModelSession:
+        if self._own is not None:
+            return self._own.session()
         from deskhand.models.session import HttpSession, LiteLLMSession, LocalSession
 
         if self.endpoint.provider == "local":

@@ -1,4 +1,4 @@
-"""Turns a model's name into an `Endpoint`, from `registry.toml` and the user's config."""
+"""Turns a model's name into an `Endpoint`, from `registry.toml`, plug-ins and the config."""
 
 import difflib
 import functools
@@ -9,9 +9,9 @@ from typing import Any
 
 from deskhand.core.errors import SetupError
 from deskhand.core.http import checked_url
-from deskhand.core.settings import Settings
+from deskhand.core.settings import ModelSettings, Settings
 from deskhand.core.usage import Price
-from deskhand.models import local
+from deskhand.models import local, plugins
 from deskhand.models.endpoint import Endpoint
 from deskhand.models.litellm import catalog
 
@@ -31,23 +31,29 @@ def key_variables() -> dict[str, str]:
 
 
 def model_names(settings: Settings) -> list[str]:
-    """Every model that can be listed: local, hosted, local servers, then the user's."""
+    """Every model that can be listed: local, hosted, local servers, plug-ins', then the user's."""
     servers = [name for name in _registry()["providers"] if name not in key_variables()]
-    names = [*local.CATALOG, *_registry()["models"], *servers, *settings.models]
+    added = [plugin.name for plugin in plugins.declared() if not is_built_in(plugin.name)]
+    names = [*local.CATALOG, *_registry()["models"], *servers, *added, *settings.models]
     return list(dict.fromkeys(names))
 
 
 def is_known(name: str, settings: Settings) -> bool:
+    return name in settings.models or is_built_in(name) or plugins.find(name) is not None
+
+
+def is_built_in(name: str) -> bool:
     if catalog.is_explicit(name) or name.partition("/")[0].lower() in catalog.KEYED_PROVIDERS:
-        return bool(catalog.fields_for(name)) or name in settings.models
-    return name in settings.models or local.is_local(name) or bool(_built_in(name))
+        return bool(catalog.fields_for(name))
+    return local.is_local(name) or bool(_built_in(name))
 
 
 def look_up(name: str, settings: Settings, base_url: str | None = None) -> Endpoint:
     """The endpoint for a name, without its key."""
     built_in = _built_in(name)
-    entry = settings.models.get(name) or settings.models.get(built_in.get("id", ""))
-    custom = entry.model_dump(exclude_none=True) if entry else {}
+    custom = _custom_fields(name, settings, built_in, base_url)
+    if custom is None:
+        return Endpoint(id=name, provider=plugins.PROVIDER)
     model_id = custom.get("id", name)
     base_url = base_url or custom.get("base_url")
 
@@ -79,6 +85,22 @@ def look_up(name: str, settings: Settings, base_url: str | None = None) -> Endpo
     if isinstance(fields.get("price"), dict):
         fields["price"] = Price(**fields["price"])
     return Endpoint(**fields)
+
+
+def _custom_fields(
+    name: str, settings: Settings, built_in: dict[str, Any], base_url: str | None
+) -> dict[str, Any] | None:
+    """The config's fields over a plug-in's. None if the model is a plug-in's own code."""
+    entry = settings.models.get(name) or settings.models.get(built_in.get("id", ""))
+    custom = entry.model_dump(exclude_none=True) if entry else {}
+    # A model that the config defines in full owes nothing to a plug-in of the same name.
+    is_whole = "provider" in custom or "base_url" in custom
+    if is_whole or is_built_in(name) or not (plugin := plugins.find(name)):
+        return custom
+    added = plugins.load(plugin)
+    if isinstance(added, ModelSettings):
+        return added.model_dump(exclude_none=True) | custom
+    return custom if base_url else None
 
 
 def local_fields(spec: local.LocalSpec) -> dict[str, Any]:

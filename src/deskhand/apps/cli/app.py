@@ -10,7 +10,18 @@ import typer
 
 from deskhand import __version__
 from deskhand.apps.cli import exits, flags, streams
-from deskhand.apps.cli.commands import ask, call, chat, doctor, export, log, models, replay, tools
+from deskhand.apps.cli.commands import (
+    ask,
+    call,
+    chat,
+    doctor,
+    export,
+    log,
+    mcp,
+    models,
+    replay,
+    tools,
+)
 
 COMMANDS: list[Callable[..., int]] = [
     ask.ask,
@@ -19,6 +30,7 @@ COMMANDS: list[Callable[..., int]] = [
     replay.replay,
     export.export,
     call.call,
+    mcp.mcp,
     tools.tools,
     models.models,
     doctor.doctor,

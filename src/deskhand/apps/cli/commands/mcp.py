@@ -1,0 +1,58 @@
+"""`deskhand mcp`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from deskhand.apps.cli import exits, streams
+from deskhand.apps.cli.flags import CommonFlags, ToolFlags
+
+
+def mcp(
+    *,
+    tool_flags: ToolFlags,
+    out_dir: Annotated[
+        Path | None,
+        Option("--out-dir", metavar="PATH", help="Also save charts and other files here."),
+    ] = None,
+    common: CommonFlags,
+) -> int:
+    """Offer the tools to an MCP client, over stdio.
+
+    The client starts this command, and brings the model.
+    """
+    from deskhand.core.extras import require
+
+    require("mcp", "mcp")
+
+    from deskhand.apps.assembly import build_tools, services
+    from deskhand.apps.cli.display.loading import loading
+    from deskhand.apps.cli.display.terminal import Terminal
+    from deskhand.apps.mcp_server.connection import Connection
+    from deskhand.apps.mcp_server.server import serve
+    from deskhand.apps.mcp_server.wire import Wire
+
+    wire = Wire(streams.take_over().out.fileno())  # before any tool's code can read stdin
+    given = settings = common.settings(tool_flags)
+    terminal = Terminal()
+    if settings.mcp_servers or settings.mcp_config:
+        # The client's own list names this command, which would then start itself without end.
+        terminal.note("The tools of other MCP servers aren't passed on. Add those to the client.")
+        # `allow` may name their tools, which are now unknown.
+        settings = settings.model_copy(update={"mcp_servers": {}, "mcp_config": [], "allow": []})
+    with ExitStack() as cleanup:
+        with loading(terminal) as listen:
+            tools = build_tools(settings, listen)
+        for tool in tools:
+            cleanup.callback(tool.close)
+        for service in services(tools):
+            if service.hint:
+                terminal.note(service.hint, "yellow")
+        connection = Connection(tools, given)
+        cleanup.callback(connection.close)
+        if wire.is_terminal:
+            terminal.note("Waiting for an MCP client on stdin. Ctrl-C ends it.")
+        serve(connection, wire, out_dir)
+    return exits.OK

@@ -1,0 +1,1 @@
+"""`deskhand mcp`: the guarded tools, for any MCP client."""
