@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from deskhand.core.observer import ToolObserver
 from deskhand.core.results import Step
 from deskhand.core.tables import Tables
 from deskhand.core.workspace import SHARED, Workspace
@@ -19,6 +20,7 @@ class RunContext:
         steps: The conversation's finished steps, by id.
         tables: Whole results, by step id.
         workspace: Where to put files.
+        observer: Told of each call. It is the agent's own.
     """
 
     question: str = ""
@@ -26,3 +28,4 @@ class RunContext:
     steps: Mapping[str, Step] = field(default_factory=dict)
     tables: Tables = field(default_factory=lambda: Tables({}, {}))
     workspace: Workspace = SHARED
+    observer: ToolObserver | None = field(default=None, repr=False)

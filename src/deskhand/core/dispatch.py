@@ -4,7 +4,7 @@ import asyncio
 import copy
 import dataclasses
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from deskhand.core import secrets
 from deskhand.core.approval import Gate
@@ -32,10 +32,11 @@ class Dispatch:
         run: RunContext,
         limits: Limits,
         gate: Gate,
+        seen: Sequence[Step] | None = None,
     ) -> None:
-        """`calls` is keyed by step id."""
+        """`calls` is keyed by step id. `seen` is for the gate, if not the run's steps."""
         self._calls, self._tools, self._run, self._limits = calls, tools, run, limits
-        self._gate, self._seen = gate, tuple(run.steps.values())
+        self._gate, self._seen = gate, tuple(run.steps.values() if seen is None else seen)
         self._steps = {
             step_id: Step(step_id, call.name, call.arguments, 0, INTERRUPTED)
             for step_id, call in calls.items()
@@ -70,10 +71,15 @@ class Dispatch:
         if needed:
             await asyncio.wait(needed)
         refusal = await self._refusal(step_id, call)
+
+        async def work() -> ToolResult:
+            return self._labelled(step_id, refusal or await self._result_of(call))
+
+        observer = self._run.observer
         async with self._slots:
             emit(StepStarted(step_id, call.name, call.arguments))
             started = time.perf_counter()
-            result = self._labelled(step_id, refusal or await self._result_of(call))
+            result = await (observer.tool_call(step_id, call, work) if observer else work())
         step = Step(step_id, call.name, call.arguments, time.perf_counter() - started, result)
         self._steps[step_id] = step
         await on_step(emit)

@@ -36,6 +36,12 @@ class Traits(TypedDict, total=False):
     safe_to_repeat: bool
 
 
+def check_traits(traits: Traits) -> None:
+    if unknown := traits.keys() - Traits.__annotations__.keys():
+        known = ", ".join(Traits.__annotations__)
+        raise SetupError(f"A tool has no option `{min(unknown)}`. The options are: {known}.")
+
+
 class Tool:
     """The base class for tools with state.
 
@@ -214,9 +220,7 @@ class FunctionTool(Tool):
     ) -> None:
         named = function.func if isinstance(function, functools.partial) else function
         self.name = name or str(getattr(named, "__name__", type(named).__name__))
-        if unknown := traits.keys() - Traits.__annotations__.keys():
-            known = ", ".join(Traits.__annotations__)
-            raise SetupError(f"A tool has no option `{min(unknown)}`. The options are: {known}.")
+        check_traits(traits)
         vars(self).update(traits)
         self._function, self._traits = function, traits
         if description is not None:

@@ -1,0 +1,108 @@
+"""A run's model session, with its observer and the bill of the runs that its tools start."""
+
+from contextvars import ContextVar
+from typing import Self
+
+from deskhand.core.errors import SetupError
+from deskhand.core.limits import Limits
+from deskhand.core.messages import AssistantMessage, ToolCall
+from deskhand.core.model import ChatModel, Emit, ModelSession, Prompt
+from deskhand.core.observer import Observer, Tracer, Work
+from deskhand.core.results import RunResult, ToolResult
+from deskhand.core.usage import Usage
+
+#: The run whose tool is running here, and that tool's name.
+_CALLER: ContextVar["tuple[Watch, str] | None"] = ContextVar("deskhand_caller", default=None)
+
+
+class _Session:
+    """Stands in for a model's session, and adds what others spent on its behalf."""
+
+    def __init__(self, model: ChatModel, observer: Observer | None) -> None:
+        self._model, self._own, self._observer = model, model.session(), observer
+        self._others: list[ModelSession] = []
+        self.last_prompt: Prompt | None = None
+
+    @property
+    def usage(self) -> Usage:
+        return sum((other.usage for other in self._others), self._own.usage)
+
+    @usage.setter
+    def usage(self, _: Usage) -> None:
+        raise AttributeError("a run's usage is the sum of its sessions'")
+
+    @property
+    def cost(self) -> float | None:
+        costs = [self._own.cost, *(other.cost for other in self._others if other.usage.requests)]
+        return None if None in costs else sum(cost or 0.0 for cost in costs)
+
+    @cost.setter
+    def cost(self, _: float | None) -> None:
+        raise AttributeError("a run's cost is the sum of its sessions'")
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self._own.prompt_tokens
+
+    @property
+    def is_small(self) -> bool:
+        return self._own.is_small
+
+    async def start(self, emit: Emit) -> None:
+        await self._own.start(emit)
+
+    async def reply(self, prompt: Prompt, emit: Emit) -> AssistantMessage:
+        self.last_prompt = prompt
+        if self._observer is None:
+            return await self._own.reply(prompt, emit)
+        return await self._observer.model_call(self._model, self._own, prompt, emit)
+
+    async def close(self) -> None:
+        await self._own.close()
+
+
+class Watch(_Session):
+    """Use it in `with`, around the whole run."""
+
+    def __init__(
+        self,
+        model: ChatModel,
+        limits: Limits,
+        tracer: Tracer | None,
+        question: str,
+        conversation_id: str,
+    ) -> None:
+        caller, name = _CALLER.get() or (None, "")
+        under_cost_limit = caller is not None and caller._needs_price
+        if under_cost_limit and not model.has_price:
+            raise SetupError(
+                f"The calling agent has a cost limit, and {model.name} has no price. Give it one."
+            )
+        super().__init__(model, None)
+        self._needs_price: bool = under_cost_limit or limits.max_cost is not None
+        self._tracer: Tracer | None = tracer or (caller._tracer if caller else None)
+        self._has_ended = False
+        if self._tracer:
+            self._observer = self._tracer.observe(model, question, conversation_id, name)
+        if caller:
+            caller._others.append(self)
+
+    def session_of(self, model: ChatModel) -> ModelSession:
+        """A second model's session, billed to this run and traced in it. Close it yourself."""
+        self._others.append(session := _Session(model, self._observer))
+        return session
+
+    async def tool_call(self, step_id: str, call: ToolCall, work: Work) -> ToolResult:
+        _CALLER.set((self, call.name))  # each call has a task, and so a context, of its own
+        return await (self._observer.tool_call(step_id, call, work) if self._observer else work())
+
+    def end(self, outcome: RunResult | BaseException | None) -> None:
+        if self._observer and not self._has_ended:
+            self._has_ended = True
+            self._observer.end(outcome)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.end(None if isinstance(error, GeneratorExit) else error)
