@@ -40,6 +40,7 @@ def isolated_settings(monkeypatch, tmp_path_factory, request, closed_address):
     monkeypatch.setenv("DESKHAND_HOME", str(folder / "home"))
     if not request.node.get_closest_marker("real_model"):
         monkeypatch.setenv("DESKHAND_MODEL_CACHE", str(folder / "models"))
+        monkeypatch.setenv("DESKHAND_ROUTER_EMBEDDINGS", "off")
         monkeypatch.setenv("HF_ENDPOINT", "http://127.0.0.1:1")
     monkeypatch.chdir(folder)
     monkeypatch.setattr(secrets, "_known", frozenset())

@@ -1,10 +1,11 @@
 """`Agent`: wires a model and tools to the loop."""
 
+import functools
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
-from contextlib import aclosing
+from contextlib import ExitStack, aclosing
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import pydantic
 
@@ -17,6 +18,7 @@ from deskhand.core.events import Event, RunFinished
 from deskhand.core.limits import Limits
 from deskhand.core.loop import Setup, run_loop
 from deskhand.core.model import ChatModel
+from deskhand.core.observer import Tracer
 from deskhand.core.offers import by_name
 from deskhand.core.output import OutputType
 from deskhand.core.recorder import Store
@@ -24,10 +26,22 @@ from deskhand.core.results import DEFAULT_MAX_RESULT_CHARS, RunResult
 from deskhand.core.tables import Tables
 from deskhand.core.threads import in_thread, run_sync
 from deskhand.core.tool import DEFAULT_TIMEOUT, Tool
+from deskhand.core.toolset import Toolset
+from deskhand.core.watch import Watch
 from deskhand.core.workspace import Workspace
+from deskhand.integrations.langchain import from_langchain, is_langchain_tool
 from deskhand.models.choice import choose_model
+from deskhand.models.local.cache import cache_folder
+from deskhand.tools.routing import Router
+from deskhand.tools.routing.shortlist import Shortlister
 
 Instructions = str | Callable[[RunContext], str | Awaitable[str]]
+
+
+class LangChainTool(Protocol):
+    """Enough of its shape for a type checker, with no import of LangChain."""
+
+    def get_input_schema(self) -> Any: ...
 
 
 class Agent:
@@ -36,7 +50,7 @@ class Agent:
     Args:
         model: A name or a `Model`. By default the configured model, else one whose key is in the
             environment, else the local one.
-        tools: `Tool` objects or plain functions, sync or async.
+        tools: `Tool` objects, plain functions (sync or async), LangChain tools, or MCP servers.
         instructions: Text for the system prompt, or a function of the `RunContext` that returns it.
         max_turns: Replies that may call tools. At any limit, one more request gets the answer.
         max_tokens: Input and output tokens for one run.
@@ -47,12 +61,14 @@ class Agent:
         allow: Names of tools whose calls are approved ahead.
         store: Where conversations are kept, step by step. By default, nowhere.
         output_type: A pydantic model. Each answer is then JSON, and `RunResult.output` its value.
+        router: How a question's tools are chosen when there are many. False offers them all.
+        tracing: True, or a `Tracing`, makes OpenTelemetry spans.
     """
 
     def __init__(
         self,
         model: str | ChatModel | None = None,
-        tools: Iterable[Tool | Callable[..., Any]] = (),
+        tools: Iterable[Tool | Toolset | Callable[..., Any] | LangChainTool] = (),
         *,
         instructions: Instructions | None = None,
         max_turns: int = 10,
@@ -64,10 +80,15 @@ class Agent:
         allow: Iterable[str] = (),
         store: Store | None = None,
         output_type: type[pydantic.BaseModel] | None = None,
+        router: Router | bool | None = None,
+        tracing: Tracer | bool | None = False,
     ) -> None:
         if not isinstance(tools, Iterable) or isinstance(tools, str):
             raise SetupError("`tools` must be a list, such as tools=[Calculator()].")
-        self.tools = tuple(by_name(map(_as_tool, tools)).values())
+        if not isinstance(router, Router | bool | None):
+            raise SetupError("`router` must be a Router(...), or False to offer every tool.")
+        given = list(tools)
+        named = by_name(_as_tool(each) for each in given if not isinstance(each, Toolset))
         self.limits = Limits(max_turns, max_tokens, max_cost, tool_timeout, max_result_chars)
         self.instructions = instructions
         if approve is not None and not callable(approve):
@@ -75,17 +96,42 @@ class Agent:
         self.policy = Policy(approve, frozenset([allow] if isinstance(allow, str) else allow))
         self.store = store
         shape = None if output_type is None else OutputType(output_type)
-        self._setup = Setup(self.tools, self.limits, self.policy, store, shape)
         self._workspace = Workspace()
         self.model: ChatModel = (
             choose_model(model).model if model is None or isinstance(model, str) else model
         )
-        if max_cost is not None and not self.model.has_price:
+        self._check_price(self.model)
+        if tracing is True:
+            from deskhand.integrations.otel import Tracing
+
+            tracing = Tracing()
+        self._tracer = tracing or None
+        secrets.remember_environment()
+        with ExitStack() as on_failure:  # toolsets come last, since they may start programs
+            for toolset in (each for each in given if isinstance(each, Toolset)):
+                added = toolset.tools(set(named))
+                for tool in added:
+                    on_failure.callback(tool.close)
+                named = by_name([*named.values(), *added])
+            self.tools = tuple(named.values())
+            self._routing = None if router is False else self._routing_by(router)
+            on_failure.pop_all()
+        self._setup = Setup(self.tools, self.limits, self.policy, store, shape)
+
+    def _routing_by(self, router: Router | bool | None) -> Shortlister | None:
+        routing = (router if isinstance(router, Router) else Router()).over(
+            self.tools, cache_folder(), lambda name, settings: choose_model(name, settings).model
+        )
+        if routing and routing.model:
+            self._check_price(routing.model)
+        return routing
+
+    def _check_price(self, model: ChatModel) -> None:
+        if self.limits.max_cost is not None and not model.has_price:
             raise SetupError(
-                f"A cost limit needs a price, and {self.model.name} has none. Give it one "
+                f"A cost limit needs a price, and {model.name} has none. Give it one "
                 "(`price` in config.toml, or Model(price=...)), or limit max_tokens instead."
             )
-        secrets.remember_environment()
 
     def run(
         self, question: str, *, conversation: Conversation | None = None, context: object = None
@@ -114,25 +160,28 @@ class Agent:
         conversation = conversation or Conversation()
         steps = MappingProxyType(conversation.steps)
         tables = Tables(steps, {tool.name: tool.read_whole for tool in self.tools})
-        run = RunContext(jsontext.encodable(question), context, steps, tables, self._workspace)
-        instructions = await self._instructions(run)
-        session = self.model.session()
-        loop = run_loop(
-            self._setup,
-            run,
-            model=session,
-            instructions=instructions,
-            conversation=conversation,
-            stream=stream,
-        )
-        try:
-            async with aclosing(loop):
-                async for event in loop:
-                    if isinstance(event, RunFinished):
-                        await session.close()  # many callers stop reading here
-                    yield event
-        finally:
-            await session.close()
+        question = jsontext.encodable(question)
+        with Watch(self.model, self.limits, self._tracer, question, conversation.id) as session:
+            run = RunContext(question, context, steps, tables, self._workspace, session)
+            routing = self._routing
+            loop = run_loop(
+                self._setup,
+                run,
+                model=session,
+                instructions=await self._instructions(run),
+                conversation=conversation,
+                stream=stream,
+                route=functools.partial(routing.select, session.session_of) if routing else None,
+            )
+            try:
+                async with aclosing(loop):
+                    async for event in loop:
+                        if isinstance(event, RunFinished):
+                            await session.close()  # many callers stop reading here
+                            session.end(event.result)
+                        yield event
+            finally:
+                await session.close()
 
     async def _instructions(self, run: RunContext) -> str:
         text = self.instructions(run) if callable(self.instructions) else self.instructions
@@ -160,7 +209,11 @@ class Agent:
         await self.aclose()
 
 
-def _as_tool(candidate: Tool | Callable[..., Any]) -> Tool:
+def _as_tool(candidate: object) -> Tool:
+    if is_langchain_tool(candidate):
+        return from_langchain(candidate)
+    if isinstance(candidate, Agent):
+        raise SetupError("To use an agent as a tool, pass AgentTool(agent, name, description).")
     if isinstance(candidate, Tool):
         _ = candidate.schema  # a broken tool fails now, not in the middle of a run
         return candidate

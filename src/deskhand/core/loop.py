@@ -28,6 +28,7 @@ from deskhand.core.referee import Referee
 from deskhand.core.relay import Relay
 from deskhand.core.results import RunResult, Step
 from deskhand.core.reviewer import Reviewer
+from deskhand.core.routing import Route, Selection
 from deskhand.core.threads import in_thread
 from deskhand.core.tool import Tool
 
@@ -51,16 +52,22 @@ async def run_loop(
     instructions: str,
     conversation: Conversation,
     stream: bool,
+    route: Route | None = None,
 ) -> AsyncGenerator[Event, None]:
-    async with Relay(model.start) as starting:
+    async def start(emit: Emit) -> Selection:
+        await model.start(emit)
+        if route is None:
+            return Selection(setup.tools)
+        return await route(run.question, conversation.messages, emit)
+
+    async with Relay(start) as starting:
         async for event in starting:
             yield event
 
-    for tool in setup.tools:
-        tool.warm()
+    selection = starting.result
     asked, today = UserMessage(run.question), datetime.date.today()
     history = [*conversation.messages, asked]
-    desk = Desk(setup.tools, conversation.messages, asked, instructions)
+    desk = Desk(selection, conversation.messages, asked, instructions)
     await desk.fit(model.prompt_tokens)
     referee = _referee(setup, desk, history, instructions, today, is_small=model.is_small)
     gate = Gate(setup.policy, run, history, desk.offers)
@@ -85,14 +92,15 @@ async def run_loop(
         for event in _settle_draft(draft, ""):
             yield event
         if reply.calls:
+            reply = selection.admit(reply)
             calls = {conversation.new_step_id(): call for call in reply.calls}
-            offered = by_name(offer.tool for offer in desk.offers)
+            offered = by_name(offer.tool for offer in desk.offers) | selection.called_in(reply)
             dispatch = Dispatch(calls, offered, run, setup.limits, gate)
             async with Relay(partial(_run_calls, reply, dispatch, recorder)) as running:
                 async for event in running:
                     yield event
             round_ = ToolRound(reply, dispatch.steps)
-            desk.add(round_)
+            await desk.add(round_)
             steps.extend(round_.steps)
             referee.saw(round_)
         referee.stop(setup.limits.reached(turn, model.usage, model.cost))

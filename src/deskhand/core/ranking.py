@@ -5,7 +5,7 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 
 MAX_QUERY_CHARS = 4_000
@@ -40,6 +40,11 @@ def stem(word: str) -> str:
     return _ENDING.sub("", word)
 
 
+def stems(text: str) -> list[str]:
+    """The stems of the words that mean something."""
+    return [stem(word) for word in words(text) if word not in _STOP_WORDS]
+
+
 def tokens(text: str) -> list[str]:
     """Stems, and neighbours joined in pairs, as in `orderitems` and most Chinese words."""
     phrases = _PHRASE.findall(unicodedata.normalize("NFC", text))
@@ -56,11 +61,14 @@ def _phrase_tokens(phrase: str) -> tuple[str, ...]:
 class Index:
     """Build it once, and ask it from any thread."""
 
-    def __init__(self, documents: Iterable[str]) -> None:
+    def __init__(
+        self, documents: Iterable[str], split: Callable[[str], list[str]] = tokens
+    ) -> None:
+        self._split = split
         self._postings: dict[str, list[tuple[int, int]]] = defaultdict(list)
         lengths = []
         for place, document in enumerate(documents):
-            found = tokens(document)
+            found = split(document)
             lengths.append(len(found))
             for token, count in Counter(found).items():
                 self._postings[token].append((place, count))
@@ -73,7 +81,7 @@ class Index:
     def scores(self, query: str) -> list[float]:
         """One for each document, in order. It is 0 where nothing matches."""
         scores = [0.0] * len(self._damping)
-        for token in dict.fromkeys(tokens(query[:MAX_QUERY_CHARS])):
+        for token in dict.fromkeys(self._split(query[:MAX_QUERY_CHARS])):
             postings = self._postings.get(token, ())
             rarity = math.log(1 + (len(scores) - len(postings) + 0.5) / (len(postings) + 0.5))
             for place, count in postings:

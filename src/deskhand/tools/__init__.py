@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from deskhand.tools.chart import Chart as Chart
     from deskhand.tools.database import Database as Database
     from deskhand.tools.python import Python as Python
+    from deskhand.tools.routing import Router as Router
     from deskhand.tools.search import WebSearch as WebSearch
     from deskhand.tools.weather import Weather as Weather
 
@@ -19,6 +20,7 @@ __all__, __getattr__ = lazy_exports(
         "chart": ["Chart"],
         "database": ["Database"],
         "python": ["Python"],
+        "routing": ["Router"],
         "search": ["WebSearch"],
         "weather": ["Weather"],
     },

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from deskhand.core.language import is_chinese
 from deskhand.core.model import Offer, Prompt
 from deskhand.core.results import Step
+from deskhand.core.routing import ToolFinder
 from deskhand.models.endpoint import Endpoint
 
 _NEXT_PART = re.compile(
@@ -83,6 +84,8 @@ class Coach:
         return next((name for name in others if f" to {name}." in failed.text), "the right tool")
 
     def _is_done_by(self, step: Step) -> bool:
+        if any(o.tool.name == step.tool and isinstance(o.tool, ToolFinder) for o in self._offers):
+            return False
         stage = self._stages[0]
         return step.tool == stage.tool or not stage.takes_table or bool(step.result.files)
 

@@ -53,7 +53,7 @@ def briefing_text(offer: Offer) -> str:
 
 
 def today_line(prompt: Prompt) -> str:
-    return f"Today is {prompt.today}."
+    return prompt.today and f"Today is {prompt.today}."
 
 
 def paragraphs(*parts: str) -> str:
