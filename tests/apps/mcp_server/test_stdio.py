@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from mcp import Client, StdioServerParameters, types
+from mcp import Client, MCPError, StdioServerParameters, types
 
 TOOLS = '''
 import asyncio, datetime, decimal, os, pathlib, subprocess, sys
@@ -56,6 +56,7 @@ async def hang() -> str:
         pathlib.Path("cancelled").touch()
 '''
 COMMAND = ["-m", "deskhand", "mcp", "--demo", "--load", "mine.py"]
+BARS = {"kind": "bar", "x": "name", "y": "salary"}
 SALARIES = {"sql": "SELECT name, salary FROM employees"}
 
 
@@ -106,15 +107,15 @@ async def test_a_client_learns_the_schema_queries_charts_and_computes(monkeypatc
         assert table["text"].startswith(f"Table {table['id']} ")
         counted = await mcp.call_tool("python_executor", {"code": f"len({table['id']})"})
         assert counted.content[0].text.splitlines()[0] == "8"
-        chart = await mcp.call_tool("chart", {"result": table["id"], "kind": "bar"})
+        chart = await mcp.call_tool("chart", {"result": table["id"], **BARS})
         assert chart.content[1].mime_type == "image/png"
         assert base64.b64decode(chart.content[1].data).startswith(b"\x89PNG")
 
         for name, arguments, cause in [
-            ("database_query", {"sql": "DELETE FROM employees"}, "DELETE"),
+            ("database_query", {"sql": "DELETE FROM employees"}, "read-only"),
             ("calculator", {"expression": "1/0"}, "zero"),
             ("calculator", {}, "expression"),
-            ("chart", {"result": "r99", "kind": "bar"}, "doesn't exist"),
+            ("chart", {"result": "r99", **BARS}, "doesn't exist"),
             ("nothing", {}, "no tool named"),
         ]:
             failure = await mcp.call_tool(name, arguments)
@@ -127,6 +128,8 @@ async def test_a_client_learns_the_schema_queries_charts_and_computes(monkeypatc
                 *(None, "inf", True, "[hidden]"),
             ]
         ]
+        with pytest.raises(MCPError, match="Send less"):
+            await mcp.call_tool("calculator", {"expression": "1" * 11_000_000})
         refused = await mcp.call_tool("post", {"text": "pay is 18500"})
         assert refused.is_error
         assert "`--allow post`" in refused.content[0].text
@@ -178,7 +181,7 @@ async def test_allow_and_out_dir_and_other_servers_are_not_started():
         assert not tools["chart"].annotations.read_only_hint
         await mcp.call_tool("database_query", SALARIES)
         assert not (await mcp.call_tool("post", {"text": "18500"})).is_error
-        chart = await mcp.call_tool("chart", {"result": "r1", "kind": "bar"})
+        chart = await mcp.call_tool("chart", {"result": "r1", **BARS})
     saved = Path(chart.content[0].text.rpartition("The file is at ")[2])
     assert saved.parent.name == "out"
     assert saved.read_bytes() == base64.b64decode(chart.content[1].data)
@@ -221,6 +224,8 @@ def test_stdout_is_only_protocol_and_nothing_is_left_behind(ending, tmp_path):
             send("initialize", {"protocolVersion": "2025-06-18", **hello}, id=0)
             assert result()["serverInfo"]["name"] == "deskhand"
             send("notifications/initialized", {})
+            call("too-long", "noisy", id="x" * 11_000_000)
+            assert json.loads(server.stdout.readline())["id"] == "too-long"
             call(1, "noisy")
             assert result()["content"][0]["text"] == "安静"
             call(2, "python_executor", code="1 + 1")

@@ -16,7 +16,6 @@ _LOOK_UP_TOKENS = 6_000
 _TAKES_RESULTS = (
     "Each table that a tool here returns has an id, such as r1, by which this takes it."
 )
-_VARIABLES = "In the code, that id is a variable that holds the whole table."
 
 
 class LookUp(Tool):
@@ -62,7 +61,7 @@ def listed(offer: Offer, *, saves_files: bool) -> types.Tool:
     tool, function = offer.tool, offer.tool.schema["function"]
     parts = [function["description"]]
     if tool.takes_results:
-        parts += [_TAKES_RESULTS, _VARIABLES if tool.guide.language == "python" else ""]
+        parts += [_TAKES_RESULTS]
     if offer.briefing.text:
         parts += [f"{LookUp(tool, 0).name} has more, and is up to date.\n\n{offer.briefing.text}"]
     return types.Tool(
