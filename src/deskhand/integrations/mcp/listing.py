@@ -12,6 +12,8 @@ MAX_DESCRIPTION_CHARS = 2_000
 MAX_SCHEMA_CHARS = 50_000
 
 _NAME_CHARS = 64
+# A built-in tool adds this one in the middle of a run, so it is never among the taken.
+_JOIN_LATER = ("database_schema",)
 # Providers differ; Gemini wants a letter or an underscore first.
 _VALID_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 # What chat templates and the text protocol use to mark turns and calls.
@@ -20,7 +22,7 @@ _MARKER = re.compile(r"<(?=[|｜]|/?(?:tools|tool_call|tool_response|think|\w+_o
 
 def names_for(server: str, originals: Sequence[str], taken: Collection[str]) -> list[str]:
     """A tool keeps its own name if it can, whatever the order of the list."""
-    used = set(taken)
+    used = {*taken, *_JOIN_LATER}
     kept = {name for name in originals if _VALID_NAME.fullmatch(name)} - used
     used |= kept
     names = {name: name for name in kept}
