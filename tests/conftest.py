@@ -17,6 +17,11 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Before any test runs, since LangSmith reads these once.
+for variable in [v for v in os.environ if v.startswith(("LANGSMITH_", "LANGCHAIN_", "OTEL_"))]:
+    del os.environ[variable]
+os.environ["LANGSMITH_TRACING"] = "false"
+
 OUTSIDE_SERVICES = "TAVILY BRAVE BOCHA DUCKDUCKGO OPEN_METEO OPEN_METEO_GEOCODING OPENWEATHERMAP"
 
 

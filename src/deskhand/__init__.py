@@ -24,12 +24,12 @@ if TYPE_CHECKING:
     from deskhand.core.tool import tool as tool
     from deskhand.core.usage import Price as Price
     from deskhand.core.usage import Usage as Usage
-    from deskhand.models.model import Model as Model
-    from deskhand.nesting import AgentTool as AgentTool
-    from deskhand.nesting import agent_node as agent_node
     from deskhand.integrations.langchain import from_langchain as from_langchain
     from deskhand.integrations.langchain import to_langchain as to_langchain
     from deskhand.integrations.otel import Tracing as Tracing
+    from deskhand.models.model import Model as Model
+    from deskhand.nesting import AgentTool as AgentTool
+    from deskhand.nesting import agent_node as agent_node
     from deskhand.store import SQLiteStore as SQLiteStore
 
 __version__ = "0.1.0"

@@ -22,7 +22,7 @@ from deskhand.core.tool import Tool, Traits, check_traits
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
 
-_ONE_TEXT = {"properties": {"input": {"type": "string"}}, "required": ["input"]}
+_ONE_TEXT: dict[str, Any] = {"properties": {"input": {"type": "string"}}, "required": ["input"]}
 _MISSING = object()
 
 
@@ -151,9 +151,7 @@ def _code_of(tool: "BaseTool") -> Any:
     return inspect.unwrap(code)
 
 
-def _injected_parameters(
-    tool: "BaseTool", shown: Mapping[str, Any]
-) -> dict[str, tuple[Any, bool]]:
+def _injected_parameters(tool: "BaseTool", shown: Mapping[str, Any]) -> dict[str, tuple[Any, bool]]:
     """Each one's type hint, and whether it is required."""
     from langchain_core.tools.base import get_all_basemodel_annotations
     from langchain_core.utils.pydantic import get_fields

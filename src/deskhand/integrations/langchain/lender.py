@@ -70,7 +70,9 @@ class Lender:
     async def _run_loose(self, call: ToolCall, context: Any) -> Step:
         """These calls may be anyone's: the guard knows all their results, and no tool gets any."""
         tool, known = self._tools[call.name], tuple(self._loose)
-        is_guarded = tool.outgoing(call.arguments) is not None and tool.name not in self._policy.allow
+        is_guarded = (
+            tool.outgoing(call.arguments) is not None and tool.name not in self._policy.allow
+        )
         if tool.needs_table:
             problem = f"{tool.name} needs the conversation's earlier results. {_GIVE_MESSAGES}"
             call = dataclasses.replace(call, problem=problem)

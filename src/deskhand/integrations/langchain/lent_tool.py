@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolArg, ToolException
-from pydantic import PrivateAttr
+from pydantic import BaseModel, PrivateAttr
 
 from deskhand.core.errors import SetupError
 from deskhand.core.messages import ToolCall
@@ -17,6 +17,10 @@ from deskhand.integrations.langchain.lender import Lender
 _Runtime = Annotated[Any, InjectedToolArg]
 
 
+class _Injected(BaseModel):
+    runtime: _Runtime = None
+
+
 class LentTool(BaseTool):
     _original: Tool = PrivateAttr()
     _lender: Lender = PrivateAttr()
@@ -26,7 +30,9 @@ class LentTool(BaseTool):
         tool = offer.tool
         parameters = tool.schema["function"]["parameters"]
         if "runtime" in parameters["properties"]:
-            raise SetupError(f"LangGraph reserves the argument `runtime`. Rename it in {tool.name}.")
+            raise SetupError(
+                f"LangGraph reserves the argument `runtime`. Rename it in {tool.name}."
+            )
         description = f"{tool.description}\n\n{offer.briefing.text}".strip()
         lent = cls(
             name=tool.name, description=description, args_schema=parameters, handle_tool_error=True
@@ -37,6 +43,10 @@ class LentTool(BaseTool):
     @property
     def original(self) -> Tool:
         return self._original
+
+    def get_input_schema(self, config: RunnableConfig | None = None) -> type[BaseModel]:
+        """Where ToolNode looks for what to inject. Models are shown `args_schema`."""
+        return _Injected
 
     def _to_args_and_kwargs(
         self, tool_input: str | dict[str, Any], tool_call_id: str | None

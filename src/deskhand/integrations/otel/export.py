@@ -1,9 +1,9 @@
 """Sends the command's spans to an OTLP collector."""
 
 import os
+from importlib import metadata
 from urllib.parse import unquote
 
-from deskhand import __version__
 from deskhand.core import secrets
 from deskhand.core.errors import SetupError
 from deskhand.core.settings import Settings
@@ -35,7 +35,9 @@ def export_traces(settings: Settings) -> Tracing | None:
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-    ours = Resource.create({"service.name": "deskhand", "service.version": __version__})
+    ours = Resource.create(
+        {"service.name": "deskhand", "service.version": metadata.version("deskhand")}
+    )
     try:
         exporter = OTLPSpanExporter(timeout=None if _variable("TIMEOUT") else _TIMEOUT_SECONDS)
         provider = TracerProvider(resource=ours.merge(OTELResourceDetector().detect()))

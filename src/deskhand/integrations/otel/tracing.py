@@ -1,9 +1,8 @@
 """`Tracing`: what to record, and with which provider."""
 
-from importlib import util
+from importlib import metadata, util
 from typing import TYPE_CHECKING
 
-from deskhand import __version__
 from deskhand.core.errors import SetupError
 from deskhand.core.extras import install_advice
 from deskhand.core.model import ChatModel
@@ -29,7 +28,7 @@ class Tracing:
         from opentelemetry import trace
 
         self.content, self.name = content, name
-        self._tracer = trace.get_tracer("deskhand", __version__, provider)
+        self._tracer = trace.get_tracer("deskhand", metadata.version("deskhand"), provider)
 
     def observe(
         self, model: ChatModel, question: str, conversation_id: str, name: str = ""
