@@ -57,7 +57,9 @@ class _SchemaSignature(Signature):
                 values[name] = other
         if problems := self._problems(values):
             details = "; ".join(map(_explained, problems))
-            raise ToolError(f"Wrong arguments for {self._name}: {details}. Fix them and call again.")
+            raise ToolError(
+                f"Wrong arguments for {self._name}: {details}. Fix them and call again."
+            )
         return values
 
     def _fits(self, name: str, value: object) -> bool:
@@ -103,7 +105,10 @@ def _validator_class() -> Any:
     def additional(validator: Any, rule: Any, instance: Any, schema: Any) -> Any:
         return () if "patternProperties" in schema else closed(validator, rule, instance, schema)
 
-    checks = unchecked | {"additionalProperties": additional, "unevaluatedProperties": lambda *_: ()}
+    checks = unchecked | {
+        "additionalProperties": additional,
+        "unevaluatedProperties": lambda *_: (),
+    }
     return validators.extend(Draft202012Validator, checks)
 
 
