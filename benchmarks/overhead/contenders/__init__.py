@@ -1,0 +1,1 @@
+"""One module for each framework. Its `agent(url)` yields an async function that answers."""
