@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
-from deskhand import Agent
+from deskhand import Agent, Tool
 from deskhand.core.errors import SetupError
 from deskhand.models.local.cache import cache_folder
 from deskhand.testing import ScriptedModel
@@ -19,6 +19,7 @@ from tests.tools.routing.office import names, notices, office
 
 MEANINGS = {"?": 0, "share": 1, "equity": 1, "plane": 2, "aircraft": 2}
 DEFAULT = f"Xenova/{hub.DEFAULT_MODEL}"
+ENGLISH = f"Xenova/{hub.ENGLISH_MODEL}"
 
 
 def message(*fields):
@@ -57,7 +58,9 @@ def model_files():
 class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.server.asked.append(self.path)
-        body = self.server.files.get(self.path.removeprefix(f"/{DEFAULT}/resolve/main/"), b"")
+        body = self.server.files.get(
+            self.path.removeprefix(f"/{self.server.model}/resolve/main/"), b""
+        )
         self.send_response(self.server.refusal or (200 if body else 404))
         if not body:
             self.send_header("X-Error-Code", "EntryNotFound")
@@ -78,6 +81,7 @@ class Hub(BaseHTTPRequestHandler):
 def served(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.files, server.asked, server.refusal = model_files(), [], None
+        server.model = DEFAULT
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.delenv("DESKHAND_ROUTER_EMBEDDINGS")
@@ -121,6 +125,34 @@ async def test_a_failure_falls_back_to_keywords(served, monkeypatch, closed_addr
     assert names(model.prompts[0])[-1] == "send_invoice"
     assert await notices(agent, "Again") == []
     assert bool(served.asked) == (fault not in ("offline", "unreachable"))
+
+
+async def test_the_english_model_stands_in_until_the_default_can_be_had(served, monkeypatch):
+    served.model = ENGLISH
+    for is_first in (True, False):
+        served.asked.clear()
+        best, told = await best_and_notices("equity")
+        assert (best, bool(served.asked)) == ("stock_price", is_first)
+        assert f"chosen by {ENGLISH}" in told
+    served.model = DEFAULT
+    monkeypatch.setattr(hub, "RETRY_SECONDS", 0)
+    assert "chosen by" not in (await best_and_notices("equity"))[1]
+
+
+async def test_only_a_named_model_is_tried_at_each_start(served):
+    served.refusal = 403
+    for name, asks in ((None, True), (None, False), (hub.DEFAULT_MODEL, True)):
+        served.asked.clear()
+        assert "keywords alone" in (await best_and_notices("equity", embeddings=name))[1]
+        assert bool(served.asked) is asks
+
+
+async def test_the_english_model_leaves_chinese_to_keywords(served):
+    served.model = ENGLISH
+    parcel = Tool.from_function(lambda: "", "parcel", "查询快递 plane aircraft")
+    model = ScriptedModel("Done.")
+    await Agent(model, [*office(), parcel]).arun("我的快递到哪了")
+    assert names(model.prompts[0])[-1] == "parcel"
 
 
 async def test_a_folder_needs_no_hub(served, tmp_path):

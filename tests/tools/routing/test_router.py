@@ -213,7 +213,7 @@ def test_toolsets_expand_last_and_close_if_the_agent_fails():
 
 @given(st.text() | st.lists(st.sampled_from([*JOBS, *JOBS.values()])).map(" ".join))
 def test_any_text_ranks_each_tool_at_most_once(text):
-    ranker = Ranker(TOOLS, None)
+    ranker = Ranker(TOOLS, [])
     ranker.load(print)
     ranked = ranker.ranked(text)
     assert len(set(ranked)) == len(ranked)

@@ -1,7 +1,10 @@
 """Finds an embedding model's files: in a folder, in the cache, or on Hugging Face."""
 
+import hashlib
 import os
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import util
 from pathlib import Path
@@ -13,12 +16,14 @@ from deskhand.core.events import Notice, Progress
 from deskhand.core.model import Emit
 
 DEFAULT_MODEL = "paraphrase-multilingual-MiniLM-L12-v2"
+ENGLISH_MODEL = "all-MiniLM-L6-v2"
+RETRY_SECONDS = 24 * 3600
 
 _MODULES = ("onnxruntime", "tokenizers")
 # These copies have 8-bit weights, a quarter of the size, under one name for every processor.
 _COPIES = {
     f"{owner}{name}": f"Xenova/{name}"
-    for name in (DEFAULT_MODEL, "all-MiniLM-L6-v2")
+    for name in (DEFAULT_MODEL, ENGLISH_MODEL)
     for owner in ("", "sentence-transformers/")
 }
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
@@ -28,9 +33,16 @@ _ANSWER_SECONDS = 10
 
 @dataclass(frozen=True, slots=True)
 class Source:
+    """A download that nobody asked for by name is tried once a day, since failing may be slow."""
+
     name: str
     cache: Path
     offline: bool
+    is_named: bool
+
+    @property
+    def is_english(self) -> bool:
+        return self.name == _COPIES[ENGLISH_MODEL]
 
     def files(self, report: Emit) -> tuple[Path, Path]:
         """The weights and the tokenizer. The network is used only if they aren't here."""
@@ -41,10 +53,26 @@ class Source:
         elif not (found := _both(self._cached)):
             if self.offline:
                 raise SetupError("it isn't downloaded yet, and `offline` is set")
-            report(Notice(f"Downloading {self.name}, once, to choose among the tools."))
-            found = _both(lambda file: self._download(file, report))
+            found = self._fetch(report)
         if not found:
             raise SetupError(f"it needs {_TOKENIZER} and one of {', '.join(_WEIGHTS)}")
+        return found
+
+    def _fetch(self, report: Emit) -> tuple[Path, Path] | None:
+        place = ascii((self.name, os.environ.get("HF_ENDPOINT")))  # a mirror is tried at once
+        mark = self.cache / f"failed-{hashlib.sha256(place.encode()).hexdigest()[:16]}"
+        with suppress(OSError):
+            if not self.is_named and abs(time.time() - mark.stat().st_mtime) < RETRY_SECONDS:
+                raise SetupError("its download failed, and is tried again after a day")
+        report(Notice(f"Downloading {self.name}, once, to choose among the tools."))
+        found = None
+        try:
+            found = _both(lambda file: self._download(file, report))
+        finally:
+            if not found:
+                with suppress(OSError):
+                    self.cache.mkdir(parents=True, exist_ok=True)
+                    mark.touch()
         return found
 
     def _cached(self, file: str) -> Path | None:
@@ -82,13 +110,14 @@ class Source:
         return Path(path)
 
 
-def embedding_source(name: str | Path | None, cache: Path, *, offline: bool) -> Source | None:
-    """None means keywords alone. Only a model that was asked for needs the extra."""
+def embedding_sources(name: str | Path | None, cache: Path, *, offline: bool) -> list[Source]:
+    """The models to try, in order. Only one that was asked for needs the extra."""
     if name == "off" or (not name and not all(map(util.find_spec, _MODULES))):
-        return None
+        return []
     extras.require("router", *_MODULES)
-    name = str(name.expanduser().absolute()) if isinstance(name, Path) else name or DEFAULT_MODEL
-    return Source(_COPIES.get(name, name), cache / "router", offline)
+    name = str(name.expanduser().absolute()) if isinstance(name, Path) else name
+    names = [name] if name else [DEFAULT_MODEL, ENGLISH_MODEL]
+    return [Source(_COPIES.get(n, n), cache / "router", offline, bool(name)) for n in names]
 
 
 def _both(find: Callable[[str], Path | None]) -> tuple[Path, Path] | None:

@@ -19,13 +19,14 @@ _MAX_RANKED = 100
 _ROOT_CHARS = 5
 _EXACT_WEIGHT = 0.25
 _NO_PLAIN_WORD = re.compile(r"_|[a-z][A-Z]|-.*-")
+_NOT_LATIN = re.compile(r"[^\W\x00-\u036f]{2}")
 
 
 class Ranker:
     """Call `load` first. It may block, and any thread may use it."""
 
-    def __init__(self, tools: Sequence[Tool], source: Source | None) -> None:
-        self.tools, self._source = tools, source
+    def __init__(self, tools: Sequence[Tool], sources: Sequence[Source]) -> None:
+        self.tools, self._sources, self._is_english = tools, sources, False
         self._named = {tool.name: place for place, tool in enumerate(tools)}
         self._meaning: MeaningIndex | None = None
         self._loading, self._is_loaded = threading.Lock(), False
@@ -40,19 +41,42 @@ class Ranker:
                 return
             texts = [text_of(tool) for tool in self.tools]
             self._roots, self._exact = ranking.Index(texts, _roots), ranking.Index(texts)
-            if self._source is not None:
-                self._meaning = _meaning_of(texts, self._source, report)
+            self._load_meaning(texts, report)
             self._is_loaded = True
+
+    def _load_meaning(self, texts: Sequence[str], report: Emit) -> None:
+        way, failure = "keywords alone", ""
+        for source in self._sources:
+            try:
+                self._meaning = _meaning_of(texts, source, report)
+            except Exception as error:  # the libraries share no narrower class
+                cause = secrets.one_line(str(error)).rstrip(".")
+                failure = failure or f"{source.name} couldn't be loaded: {cause}"
+            else:
+                way, self._is_english = (
+                    f"{source.name}, which reads only English",
+                    source.is_english,
+                )
+                break
+        if failure:
+            report(
+                Notice(
+                    f"Tools are chosen by {way}, because the embedding model {failure}. "
+                    "The setting router_embeddings takes a model, a folder, or off."
+                )
+            )
 
     def ranked(self, query: str) -> list[Tool]:
         """Best first. With no embeddings, only tools that share a word with the query."""
         query = ends_of(query, ranking.MAX_QUERY_CHARS).strip()
         both = zip(self._roots.scores(query), self._exact.scores(query), strict=True)
         scores = [root + _EXACT_WEIGHT * exact for root, exact in both]
-        if self._meaning is not None and query:
-            places = self._meaning.ranked(query, scores)
-        else:
+        if self._meaning is None or not query:
             places = ranking.best_first(scores)
+        else:
+            places = self._meaning.ranked(query, scores)
+            if self._is_english and _NOT_LATIN.search(query):  # its vectors are then mostly noise
+                places = [*ranking.best_first(scores), *places]
         spelled = (n for n in NAME.findall(query) if n == query or _NO_PLAIN_WORD.search(n))
         named = [self._named[name] for name in spelled if name in self._named]
         return [self.tools[place] for place in dict.fromkeys([*named, *places[:_MAX_RANKED]])]
@@ -63,20 +87,10 @@ def _roots(text: str) -> list[str]:
     return [word if word.isdigit() else word[:_ROOT_CHARS] for word in ranking.stems(text)]
 
 
-def _meaning_of(texts: Sequence[str], source: Source, report: Emit) -> "MeaningIndex | None":
-    try:
-        from deskhand.tools.routing.encoder import Encoder
-        from deskhand.tools.routing.meaning import MeaningIndex
-        from deskhand.tools.routing.vectors import encoded
+def _meaning_of(texts: Sequence[str], source: Source, report: Emit) -> "MeaningIndex":
+    from deskhand.tools.routing.encoder import Encoder
+    from deskhand.tools.routing.meaning import MeaningIndex
+    from deskhand.tools.routing.vectors import encoded
 
-        encoder = Encoder(*source.files(report))
-        return MeaningIndex(encoder, encoded(texts, encoder, source.cache, report))
-    except Exception as error:  # the hub, onnxruntime and tokenizers share no narrower class
-        report(
-            Notice(
-                f"Tools are chosen by keywords alone, because the embedding model {source.name} "
-                f"couldn't be loaded: {secrets.one_line(str(error)).rstrip('.')}. "
-                "The setting router_embeddings takes another model, a folder, or off."
-            )
-        )
-        return None
+    encoder = Encoder(*source.files(report))
+    return MeaningIndex(encoder, encoded(texts, encoder, source.cache, report))

@@ -8,7 +8,7 @@ from deskhand.core.errors import SetupError
 from deskhand.core.model import ChatModel
 from deskhand.core.settings import Settings, load_settings
 from deskhand.core.tool import Tool
-from deskhand.tools.routing.hub import embedding_source
+from deskhand.tools.routing.hub import embedding_sources
 from deskhand.tools.routing.ranker import Ranker
 from deskhand.tools.routing.shortlist import Shortlister
 
@@ -65,7 +65,7 @@ class Router:
         if len(others) <= self._offer:
             return None
         name = self._embeddings or settings.router_embeddings
-        ranker = Ranker(others, embedding_source(name, cache, offline=settings.offline))
+        ranker = Ranker(others, embedding_sources(name, cache, offline=settings.offline))
         picker = self._model or settings.router_model or None
         if isinstance(picker, str):
             picker = model_named(picker, settings)
