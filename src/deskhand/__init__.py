@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from deskhand.core.usage import Usage as Usage
     from deskhand.integrations.langchain import from_langchain as from_langchain
     from deskhand.integrations.langchain import to_langchain as to_langchain
+    from deskhand.integrations.mcp import MCPServer as MCPServer
+    from deskhand.integrations.mcp import mcp_servers as mcp_servers
     from deskhand.integrations.otel import Tracing as Tracing
     from deskhand.models.model import Model as Model
     from deskhand.nesting import AgentTool as AgentTool
@@ -54,6 +56,7 @@ __all__, __getattr__ = lazy_exports(
         "core.tool": ["Tool", "tool"],
         "core.usage": ["Price", "Usage"],
         "integrations.langchain": ["from_langchain", "to_langchain"],
+        "integrations.mcp": ["MCPServer", "mcp_servers"],
         "integrations.otel": ["Tracing"],
         "models.model": ["Model"],
         "nesting": ["AgentTool", "agent_node"],

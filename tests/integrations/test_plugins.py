@@ -94,7 +94,7 @@ def test_good_tools_load_and_each_broken_plugin_is_reported():
     reports = []
     shout, counter = plugin_tools(reports.append)
     assert (shout.call(text="a").text, counter.call().text) == ("A", "1")
-    causes = ["no licence", "acme_nowhere", "not a tool", "already a tool named shout"]
+    causes = ["no licence", "acme_nowhere", "a function or a Tool", "already a tool named shout"]
     for report, cause in zip(reports, causes, strict=True):
         assert cause in report
         assert "uninstall acme-kit" in report
@@ -138,6 +138,17 @@ def test_the_command_uses_and_lists_plugins():
     assert status["acme-own"] == "installed"
     assert "is skipped" in status["acme-typo"]
     assert "name is taken" in status["deepseek (acme-kit)"]
+
+
+def test_doctor_names_a_plugin_model_and_every_skipped_plugin(tmp_path):
+    (own := tmp_path / "own.py").write_text(
+        "from deskhand import tool\n@tool\ndef counter() -> int:\n    return 2\n"
+    )
+    flags = ["--model", "acme-own", "--load", own, "--tools", "counter"]
+    said = " ".join(run("-m", "deskhand", "doctor", *flags).stdout.split())
+    assert "comes from acme-kit" in said
+    assert "provider's own" not in said
+    assert "already a tool named counter" in said
 
 
 def test_a_built_in_model_needs_no_search_for_plugins():

@@ -138,11 +138,13 @@ def build_tools(
     *,
     needed: Collection[str] | None = None,
     contacts: list[Contact] | None = None,
+    skipped: list[str] | None = None,
 ) -> list[Tool]:
     """The built-in tools that can work, then the user's, the plug-ins' and the MCP servers'.
 
     Those that `tools` leaves out are dropped. No server is started if the `needed` names are
-    found without one. `contacts` is filled with what came of each server.
+    found without one. `contacts` is filled with what came of each server, and `skipped` takes the
+    reports on plug-ins in place of `listen`.
     """
     if settings.tables is not None and not has_source(settings):
         raise SetupError(f"--tables needs a data source. {ADD_A_SOURCE}")
@@ -153,7 +155,7 @@ def build_tools(
 
     secrets.remember_environment()
     added = load_tools(settings.load)
-    added += plugin_tools(report, _names_with(added))
+    added += plugin_tools(report if skipped is None else skipped.append, _names_with(added))
     known, wanted = _names_with(added), settings.tools if needed is None else needed
     contacts = [] if contacts is None else contacts
     is_whole = not (settings.mcp_servers or settings.mcp_config)

@@ -42,10 +42,15 @@ Approver = Callable[[ApprovalRequest], bool | Awaitable[bool]]
 
 @dataclass(frozen=True, slots=True)
 class Policy:
-    """Who is asked, and the tools that are approved ahead."""
+    """Who is asked, and the tools that are approved ahead.
+
+    Attributes:
+        how_to_allow: What a refusal advises when there is nobody to ask. It may hold `{tool}`.
+    """
 
     approve: Approver | None = None
     allow: frozenset[str] = frozenset()
+    how_to_allow: str = "`--allow {tool}`, or with `allow` or `approve` on the Agent"
 
 
 class Gate:
@@ -69,10 +74,11 @@ class Gate:
         if not reason:
             return ""
         if self._policy.approve is None:
+            way = self._policy.how_to_allow.format(tool=tool.name)
             return (
-                f"This call needs the user's approval, and there is nobody to ask, so it did not "
-                f"run. {reason} The user can allow it with `--allow {tool.name}`, or with `allow` "
-                "or `approve` on the Agent. Go on without it, and tell the user."
+                "This call needs the user's approval, and there is nobody to ask, so it did not "
+                f"run. {reason} The user can allow it with {way}. "
+                "Go on without it, and tell the user."
             )
         arguments = copy.deepcopy(arguments)
         request = ApprovalRequest(step_id, tool.name, arguments, reason, self._run.context)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection
 
 from deskhand.core.entry_points import plugins
-from deskhand.core.errors import SetupError
 from deskhand.core.offers import by_name
 from deskhand.core.tool import Tool
 
@@ -27,21 +26,7 @@ def plugin_tools(report: Callable[[str], object], taken: Collection[str] = ()) -
 
 
 def _tools_of(value: object) -> list[Tool]:
-    tools = [_as_tool(each) for each in (value if isinstance(value, list | tuple) else [value])]
-    for tool in tools:
-        _ = tool.schema  # a broken tool fails now, not in the middle of a run
-    return tools
+    from deskhand.integrations.langchain.borrowed import as_tool
 
-
-def _as_tool(value: object) -> Tool:
-    from deskhand.integrations.langchain import from_langchain, is_langchain_tool
-
-    if isinstance(value, type) and issubclass(value, Tool):
-        return value()
-    if isinstance(value, Tool):
-        return value
-    if is_langchain_tool(value):
-        return from_langchain(value)
-    if callable(value) and not isinstance(value, type):
-        return Tool.from_function(value)
-    raise SetupError(f"it gives a {type(value).__name__}, not a tool, a function or a list of them")
+    given = value if isinstance(value, list | tuple) else [value]
+    return [as_tool(v() if isinstance(v, type) and issubclass(v, Tool) else v) for v in given]

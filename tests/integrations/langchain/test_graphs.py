@@ -181,3 +181,10 @@ def test_callbacks_get_the_arguments_and_not_the_state():
     seen, graph = [], graph_of(to_langchain([Calculator()]), [call("calculator", expression="1")])
     graph.invoke({"messages": [("user", "Go.")]}, thread() | {"callbacks": [Recorder()]})
     assert seen == [{"expression": "1"}]
+
+
+def test_a_refusal_says_how_to_allow_a_lent_tool():
+    [lent] = to_langchain([tool(name="send", needs_approval=True)(lambda: "sent")])
+    refusal = lent.invoke({})
+    assert '`allow=["send"]` or `approve` in `to_langchain`' in refusal
+    assert "--allow" not in refusal

@@ -15,7 +15,7 @@ from deskhand.core.http import shown_url
 from deskhand.core.secrets import one_line
 from deskhand.core.settings import Settings
 from deskhand.core.threads import run_sync
-from deskhand.models import local
+from deskhand.models import local, plugins
 from deskhand.models.endpoint import Endpoint
 from deskhand.models.litellm import loading
 
@@ -33,6 +33,10 @@ def check_endpoint(
         spec = local.spec_for(endpoint.id)
         yield _runtime()
         yield from _file_and_memory(spec)
+        return
+    if endpoint.provider == plugins.PROVIDER and (plugin := plugins.find(endpoint.id)):
+        detail = f"The model comes from {plugin.package}. It loads, but wasn't run."
+        yield Finding("plug-ins", "ok", detail)
         return
     if endpoint.api_key and endpoint.api_key_env:
         yield Finding("key", "ok", f"{endpoint.api_key_env}: {key_status(endpoint.api_key_env)}")

@@ -12,7 +12,6 @@ from deskhand.apps.user_tools import load_tools
 from deskhand.core.events import Event, Progress
 from deskhand.core.settings import Settings
 from deskhand.core.tool import Tool
-from deskhand.integrations.plugins import plugin_tools
 from deskhand.tools import Database
 from deskhand.tools.database.engines import is_data_file
 
@@ -24,16 +23,18 @@ def check_tools(settings: Settings, listen: assembly.Listener | None = None) -> 
 
     tools: list[Tool] = []
     contacts: list[Contact] = []
+    skipped: list[str] = []
     failure = None
     try:
-        tools = assembly.build_tools(settings, on_progress, contacts=contacts)
+        tools = assembly.build_tools(settings, on_progress, contacts=contacts, skipped=skipped)
     except Exception as error:
         failure = error
     with ExitStack() as cleanup:
         for tool in tools:
             cleanup.callback(tool.close)
         broken = False
-        for part in (*_parts(settings, tools), _servers(contacts), _plugins()):
+        plugins = (Finding("plug-ins", "warning", message) for message in skipped)
+        for part in (*_parts(settings, tools), _servers(contacts), plugins):
             for finding in part:
                 broken = broken or finding.status == "fault"
                 yield finding
@@ -68,13 +69,6 @@ def _servers(contacts: Sequence[Contact]) -> Iterator[Finding]:
             yield from (Finding("mcp", "warning", note) for note in contact.problems)
         else:
             yield Finding("mcp", "ok", f"{contact.name} is remote, so it is left out offline.")
-
-
-def _plugins() -> Iterator[Finding]:
-    skipped: list[str] = []
-    for tool in plugin_tools(skipped.append, assembly.BUILT_INS):
-        tool.close()
-    yield from (Finding("plug-ins", "warning", message) for message in skipped)
 
 
 def _providers(settings: Settings, tools: Sequence[Tool]) -> Iterator[Finding]:

@@ -1,7 +1,5 @@
 """Asks the person at the terminal whether a call may run."""
 
-import json
-import re
 import sys
 from collections.abc import Iterator
 
@@ -10,7 +8,7 @@ from rich.text import Text
 from deskhand.apps.cli import keyboard
 from deskhand.apps.cli.display.terminal import Terminal, plain
 from deskhand.apps.cli.display.transcript import Transcript
-from deskhand.core import jsontext
+from deskhand.apps.spelling import spelled_out
 from deskhand.core.approval import ApprovalRequest
 
 _ANSWERS = {
@@ -18,11 +16,6 @@ _ANSWERS = {
     **dict.fromkeys(("a", "always"), "always"),
     **dict.fromkeys(("", "n", "no"), "no"),
 }
-# Variation selectors, joiners and fillers count as printable, but show nothing.
-_BLANK = re.compile(
-    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
-    "\U000e0100-\U000e01ef]"
-)
 
 
 class Asker:
@@ -71,19 +64,11 @@ def _described(request: ApprovalRequest) -> Iterator[Text]:
     """The reason comes last, so that long arguments can't push it off the screen."""
     yield Text.assemble((request.id, "cyan"), " ", plain(f"{request.tool} needs approval", "bold"))
     for name, value in request.arguments.items():
-        label = Text(f"   {_exact(name)[1:-1]}: ", "dim")
+        label = Text(f"   {spelled_out(name)[1:-1]}: ", "dim")
         lines = value.splitlines(keepends=True) if isinstance(value, str) else []
         if len(lines) > 1:
             yield Text.assemble(label, (f"{len(lines):,} lines", "dim"))
-            yield from (Text(f"      {_exact(line)}") for line in lines)
+            yield from (Text(f"      {spelled_out(line)}") for line in lines)
         else:
-            yield Text.assemble(label, _exact(value))
+            yield Text.assemble(label, spelled_out(value))
     yield plain(request.reason, "yellow", one_line=True)
-
-
-def _exact(value: object) -> str:
-    """JSON, with every character that can't be seen spelled out."""
-    return "".join(
-        c if c.isprintable() and not _BLANK.match(c) else json.dumps(c)[1:-1]
-        for c in jsontext.dumps(value)
-    )

@@ -7,7 +7,7 @@ from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from deskhand.apps.cli.approving import _exact
+from deskhand.apps.spelling import spelled_out
 from deskhand.core import jsontext
 from deskhand.core.approval import ApprovalRequest
 
@@ -71,8 +71,10 @@ class Asking:
 
 def _message(request: ApprovalRequest) -> str:
     """The reason comes first, since a client may cut a long message."""
-    arguments = (f"{_exact(name)[1:-1]}: {_exact(v)}" for name, v in request.arguments.items())
-    return "\n".join([f"Run {request.tool}? {_exact(request.reason)[1:-1]}", *arguments])
+    arguments = (
+        f"{spelled_out(name)[1:-1]}: {spelled_out(v)}" for name, v in request.arguments.items()
+    )
+    return "\n".join([f"Run {request.tool}? {spelled_out(request.reason)[1:-1]}", *arguments])
 
 
 def _is_yes(answer: object) -> bool:

@@ -56,6 +56,21 @@ def from_langchain(
     return ours
 
 
+def as_tool(candidate: object) -> Tool:
+    """One of our tools, a LangChain tool or a function. A broken one fails now, not in a run."""
+    if is_langchain_tool(candidate):
+        return from_langchain(candidate)
+    if isinstance(candidate, Tool):
+        _ = candidate.schema
+        return candidate
+    if isinstance(candidate, type):
+        name = candidate.__name__
+        raise SetupError(f"{name} is a class. Pass {name}(...) instead.")
+    if not callable(candidate):
+        raise SetupError(f"A tool is a function or a Tool, not a {type(candidate).__name__}.")
+    return Tool.from_function(candidate)
+
+
 def usable_name(name: str) -> str:
     """LangChain allows any name, and models don't."""
     usable = re.sub(r"[^A-Za-z0-9_-]+", "_", name)

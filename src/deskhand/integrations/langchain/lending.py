@@ -10,10 +10,12 @@ from deskhand.core.offers import by_name, make_offers
 from deskhand.core.threads import run_sync
 from deskhand.core.tool import Tool
 from deskhand.core.toolset import Toolset
-from deskhand.integrations.langchain.borrowed import from_langchain, is_langchain_tool
+from deskhand.integrations.langchain.borrowed import as_tool, is_langchain_tool
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
+
+_HOW_TO_ALLOW = '`allow=["{tool}"]` or `approve` in `to_langchain`'
 
 
 def to_langchain(
@@ -38,23 +40,13 @@ def to_langchain(
     if not isinstance(tools, Iterable) or isinstance(tools, str) or is_langchain_tool(tools):
         raise SetupError("`tools` must be a list, such as to_langchain([Calculator()]).")
     given = list(tools)
-    ours = [_as_tool(each) for each in given if not isinstance(each, Toolset)]
+    ours = [as_tool(each) for each in given if not isinstance(each, Toolset)]
     for toolset in (each for each in given if isinstance(each, Toolset)):
         ours += toolset.tools([tool.name for tool in ours])
     order = {name: place for place, name in enumerate(by_name(ours))}
     offers = run_sync(make_offers(ours, "", 2 * schema_tokens))
     offers.sort(key=lambda offer: order.get(offer.tool.name, len(order)))
     secrets.remember_environment()
-    policy = Policy(approve, frozenset([allow] if isinstance(allow, str) else allow))
+    policy = Policy(approve, frozenset([allow] if isinstance(allow, str) else allow), _HOW_TO_ALLOW)
     lender = Lender(offers, policy, messages_key)
     return [LentTool.of(offer, lender) for offer in offers]
-
-
-def _as_tool(candidate: Any) -> Tool:
-    if isinstance(candidate, Tool):
-        return candidate
-    if is_langchain_tool(candidate):
-        return from_langchain(candidate)
-    if isinstance(candidate, type) or not callable(candidate):
-        raise SetupError(f"A tool is a function or an instance of Tool, not {candidate!r}.")
-    return Tool.from_function(candidate)
