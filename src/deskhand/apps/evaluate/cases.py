@@ -1,0 +1,175 @@
+"""A case, and the checks on a file of them."""
+
+import difflib
+import random
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from deskhand.apps.evaluate import case_files
+from deskhand.apps.evaluate.stamps import digest, stamp
+from deskhand.apps.evaluate.values import value_of
+from deskhand.core.errors import SetupError
+from deskhand.core.evidence.moments import Moment
+from deskhand.core.secrets import one_line
+
+Scalar = str | int | float | Decimal
+
+_FIELDS = ("id", "question", "tags", "db", "expected", "sql", "calls", "unanswerable")
+_FAULTS_TOLD = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """Arguments that it doesn't name are free."""
+
+    tool: str
+    arguments: Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One question, and what makes an answer right.
+
+    Attributes:
+        expected: Each entry holds the alternatives for one value.
+        sql: The accepted queries.
+        calls: None leaves them free, and an empty tuple allows none.
+        place: Where it is in its file, such as "line 3".
+    """
+
+    id: str
+    question: str
+    tags: tuple[str, ...] = ()
+    db: tuple[str, ...] = ()
+    expected: tuple[tuple[Scalar, ...], ...] = ()
+    sql: tuple[str, ...] = ()
+    calls: tuple[Call, ...] | None = None
+    unanswerable: bool = False
+    place: str = field(default="", compare=False)
+
+    def fingerprint(self) -> str:
+        """Changes with whatever bears on the outcome, its own data included."""
+        checks = [self.expected, self.sql, self.calls, self.unanswerable]
+        return digest([self.question, [stamp(source) for source in self.db], *checks])
+
+
+class BadCases(SetupError):
+    def __init__(self, path: Path, faults: Sequence[str]) -> None:
+        more = [f"And {len(faults) - _FAULTS_TOLD:,} more."] if faults[_FAULTS_TOLD:] else []
+        self.faults = [*(one_line(fault, 400) for fault in faults[:_FAULTS_TOLD]), *more]
+        self.heading = f"{path} has {len(faults):,} bad case{'s' * (len(faults) > 1)}."
+        super().__init__(" ".join([self.heading, *self.faults]))
+
+
+def read_cases(path: Path) -> list[Case]:
+    """Raises BadCases, with every fault and its place."""
+    cases: dict[str, Case] = {}
+    faults = []
+    for place, parse in case_files.entries(path):
+        try:
+            case = case_from(parse(), path.parent, place)
+            if (first := cases.setdefault(case.id, case)) is not case:
+                raise ValueError(f"It repeats {first.place}. Give each its own `id`.")
+        except ValueError as error:
+            faults.append(f"{place}: {error}")
+    if faults:
+        raise BadCases(path, faults)
+    if not cases:
+        raise SetupError(f"{path} has no cases. A case is: {case_files.EXAMPLE}")
+    return list(cases.values())
+
+
+def case_from(entry: object, folder: Path = Path(), place: str = "") -> Case:
+    """Raises ValueError. Fields of the user's own are ignored, unless they look misspelt."""
+    if not isinstance(entry, dict):
+        raise ValueError(f"A case is an object, such as {case_files.EXAMPLE}")
+    given = {k.strip().lower(): value for k, value in entry.items() if value not in (None, "")}
+    for name in sorted(given.keys() - set(_FIELDS)):
+        if (near := difflib.get_close_matches(name, _FIELDS, 1, 0.8)) and near[0] not in given:
+            raise ValueError(f"There is no field `{name}`. Did you mean `{near[0]}`?")
+    question, unanswerable = given.get("question"), given.get("unanswerable", False)
+    if not isinstance(question, str) or not question.strip():
+        raise ValueError("It needs a `question`, as text.")
+    if not isinstance(unanswerable, bool):
+        raise ValueError("`unanswerable` must be true or false.")
+    if not isinstance(given.get("id", ""), Scalar):
+        raise ValueError("`id` must be text or a number.")
+    sources = _texts(given, "db")
+    case = Case(
+        str(given.get("id", "")).strip() or digest([question.strip(), sources])[:8],
+        question.strip(),
+        tuple(dict.fromkeys(_texts(given, "tags"))),
+        tuple(_source(source, folder) for source in sources),
+        tuple(_alternatives(value) for value in _listed(given.get("expected", []))),
+        _texts(given, "sql"),
+        tuple(map(_call, _listed(given["calls"]))) if "calls" in given else None,
+        unanswerable,
+        place,
+    )
+    if unanswerable and (case.expected or case.sql):
+        raise ValueError("An `unanswerable` case can't have `expected` or `sql`.")
+    if not (case.expected or case.sql or unanswerable) and case.calls is None:
+        raise ValueError("It checks nothing. Add `expected`, `sql`, `calls` or `unanswerable`.")
+    return case
+
+
+def select(
+    cases: Sequence[Case], tags: Collection[str] = (), count: int | None = None
+) -> list[Case]:
+    """Those with all of the tags. A count draws a fixed sample, which a larger one contains."""
+    known = sorted({tag for case in cases for tag in case.tags})
+    chosen = [case for case in cases if set(tags) <= set(case.tags)]
+    if not chosen:
+        listed = ", ".join(known[:50]) or "none"
+        raise SetupError(f"No case is tagged {' and '.join(tags)}. The tags are: {listed}.")
+    drawn = set(sorted((c.id for c in chosen), key=lambda id: random.Random(id).random())[:count])
+    return [case for case in chosen if case.id in drawn]
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _texts(given: Mapping[str, Any], name: str) -> tuple[str, ...]:
+    values = _listed(given.get(name, []))
+    if not all(isinstance(value, str) and value.strip() for value in values):
+        raise ValueError(f"`{name}` must be text, or a list of texts.")
+    return tuple(value.strip() for value in values)
+
+
+def _source(source: str, folder: Path) -> str:
+    return source if "://" in source else str((folder / Path(source).expanduser()).absolute())
+
+
+def _alternatives(entry: object) -> tuple[Scalar, ...]:
+    values = _listed(entry)
+    for value in values or [None]:
+        if isinstance(value, bool) or not isinstance(value, Scalar) or not str(value).strip():
+            raise ValueError("`expected` takes text, numbers and dates, or lists of alternatives.")
+        if not isinstance(value, str) and not value_of(value).figures:
+            raise ValueError(f"The expected number {value} is out of range.")
+        if re.fullmatch(r"-?\d+,\d\d?", str(value)):
+            raise ValueError(f"Is {value} one number? Use a decimal point, or a list.")
+        for figure in value_of(value).figures:
+            if isinstance(figure, Moment):
+                possible = {when for when in figure.readings if (when[2] or 0) <= 12}
+                if len(possible) > 1:
+                    raise ValueError(f"{value} may be either of two days. Write it as YYYY-MM-DD.")
+    return tuple(value.strip() if isinstance(value, str) else value for value in values)
+
+
+def _call(entry: object) -> Call:
+    if isinstance(entry, str):
+        entry = {"tool": entry}
+    if (
+        not isinstance(entry, dict)
+        or not isinstance(entry.get("tool"), str)
+        or not isinstance(entry.get("arguments"), dict | None)
+        or entry.keys() - {"tool", "arguments"}
+    ):
+        raise ValueError('Each of `calls` is {"tool": NAME}, with "arguments": {...} if you wish.')
+    return Call(entry["tool"].strip(), entry.get("arguments"))
