@@ -1,0 +1,37 @@
+"""One chat completion, from the server that Deskhand would use and with the same settings."""
+
+from deskhand import Usage
+from deskhand.models.protocols import markup
+from deskhand.models.protocols.calls import read_call
+from deskhand.models.request import Request
+from deskhand.models.transport import Transport
+
+
+async def endpoint_of(model):
+    """Where the model is served. This starts a local one."""
+    session = model.session()
+    try:
+        await session.start(lambda event: None)
+        return session.endpoint
+    finally:
+        await session.close()
+
+
+async def complete(endpoint, messages, tools):
+    """The reply and its calls, which may have come as `<tool_call>` text."""
+    transport = Transport(endpoint)
+    try:
+        reply = await transport.complete(Request(messages, tools).encode(endpoint), lambda *_: None)
+    finally:
+        await transport.close()
+    reply.usage = reply.usage or Usage(requests=1)
+    calls = [read_call(raw.name, raw.arguments, raw.id, raw.extra) for raw in reply.calls]
+    names = [tool["function"]["name"] for tool in tools]
+    return reply, calls or markup.split_calls(reply.text, names, ())[1]
+
+
+def function(name, description, parameters):
+    return {
+        "type": "function",
+        "function": {"name": name, "description": description, "parameters": parameters},
+    }
