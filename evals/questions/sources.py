@@ -6,7 +6,7 @@
 import csv
 import sqlite3
 from contextlib import closing
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from itertools import product
 from pathlib import Path
 from random import Random
@@ -399,6 +399,7 @@ def write(source, folder: Path):
         with path.open("w", newline="", encoding="utf-8" if source.isascii() else "gbk") as file:
             return csv.writer(file).writerows(sheets[path.stem])
     with xlsxwriter.Workbook(path) as book:
+        book.set_properties({"created": datetime(2025, 1, 1)})  # results are tied to the bytes
         for name, rows in sheets.items():
             sheet = book.add_worksheet(name)
             for number, row in enumerate(rows):
