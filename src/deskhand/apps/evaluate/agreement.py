@@ -1,7 +1,7 @@
 """Checks that an answer says what its right query returned."""
 
 import bisect
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
 from deskhand.apps.evaluate.statements import Statement
@@ -12,22 +12,27 @@ from deskhand.core.evidence.reading import Amount, read
 from deskhand.core.results import Step
 
 _LONGEST_NAME = 80
+_ROWS_SEEN = 200
 
 
 def contradiction(statement: Statement, gold: Gold, rows: Rows, steps: Sequence[Step]) -> str:
     """`rows` is the result that matched, with its extra columns. Empty if the answer agrees."""
-    if not rows or all(cell is None for row in gold.rows for cell in row):
-        is_zero = not statement.fault([[value_of(0)]])
-        return "" if is_zero or statement.says_nothing_was_found() else "The result is empty."
-    numbers = {cell for row in rows for cell in map(plain, row) if isinstance(cell, Decimal)}
-    numbers |= {Decimal(len(rows)), *map(_total, zip(*rows, strict=True))}
+    numbers = {*_numbers_in(rows), Decimal(len(rows)), *map(_total, zip(*rows, strict=True))}
     for step in (step for step in steps if step.ok):
         numbers |= {each.value for each in read(step.text) if isinstance(each, Amount)}
-    known = _Numbers(numbers)
-    for claim in statement.own_amounts():
-        is_small_count = isinstance(claim.stated, Amount) and claim.stated.in_words
-        if not (known.hold(claim) or claim.is_selection or claim.is_bound or is_small_count):
-            return f"{_text(statement, claim)} isn't in the result."
+    known, cells = _Numbers(numbers), _Numbers(_numbers_in(gold.rows))
+    for sentence in statement.sentences:
+        claims = statement.own_amounts([sentence])
+        if any(map(cells.hold, claims)):  # a share or a gap may be worked out beside a cell
+            claims = [c for c in claims if isinstance(c.stated, Amount) and not c.stated.is_percent]
+            claims = claims if len(rows) > 1 else []
+        for claim in claims:
+            is_in_words = isinstance(claim.stated, Amount) and claim.stated.in_words
+            if not (known.hold(claim) or claim.is_selection or claim.is_bound or is_in_words):
+                return f"{statement.spelling(claim)} isn't in the result."
+    if all(cell is None for row in gold.rows for cell in row):
+        is_zero = not statement.fault([[value_of(0)]])
+        return "" if is_zero or statement.says_nothing_was_found() else "The result is empty."
     return _of_one_row(statement, gold) if len(rows) == 1 else _of_rows(statement, rows)
 
 
@@ -44,25 +49,60 @@ def _of_one_row(statement: Statement, gold: Gold) -> str:
 
 
 def _of_rows(statement: Statement, rows: Rows) -> str:
-    text = folded(statement.text)
-    labelled: dict[str, list[Sequence[object]]] = {}
+    labelled: dict[str, list[Decimal]] = {}
     for row in rows:
         for cell in map(plain, row):
-            is_name = isinstance(cell, str) and 0 < len(cell) <= _LONGEST_NAME
-            if is_name and folded(str(cell)) in text and statement.mentions(str(cell)):
-                labelled.setdefault(folded(str(cell)), []).append(row)
-    cells = _Numbers(c for row in rows for c in map(plain, row) if isinstance(c, Decimal))
+            if (
+                isinstance(cell, str)
+                and 0 < len(cell) <= _LONGEST_NAME
+                and statement.mentions(cell)
+            ):
+                labelled.setdefault(folded(cell), []).extend(_numbers_in([row]))
+    own = {name: _Numbers(numbers) for name, numbers in labelled.items()}
+    cells, count = _Numbers(_numbers_in(rows)), _Numbers([Decimal(len(rows))])
     for sentence in statement.sentences:
-        named = [
-            r for name, each in labelled.items() if name in folded(sentence.text) for r in each
+        named = [name for name in own if name in folded(sentence.text)]
+        claims = statement.own_amounts([sentence]) if named else []
+        quoted = [c for c in claims if cells.hold(c) and not (count.hold(c) or c.is_bound)]
+        # A sentence puts each figure after its name, or each before it.
+        misplaced = [
+            [c for c in quoted if not any(own[n].hold(c) for n in _nearest(c, named, is_after))]
+            for is_after in (True, False)
         ]
-        own = _Numbers(c for row in named for c in map(plain, row) if isinstance(c, Decimal))
-        quoted = [claim for claim in statement.own_amounts([sentence]) if cells.hold(claim)]
-        quoted = [c for c in quoted if not _Numbers([Decimal(len(rows))]).hold(c)]
-        if named and quoted and not any(own.hold(claim) for claim in quoted):
-            return f"{_text(statement, quoted[0])} belongs to another row."
-    has_figures = any(sentence.claims for sentence in statement.sentences)
+        if all(misplaced) and not _is_in_turn(quoted, named, own):
+            return f"{statement.spelling(misplaced[0][0])} belongs to another row."
+    has_figures = bool(statement.own_amounts()) or any(
+        says(claim, figure, statement.question)
+        for sentence in statement.sentences
+        for claim in sentence.claims
+        for row in rows[:_ROWS_SEEN]
+        for cell in row
+        for figure in value_of(cell).figures
+    )
     return "" if labelled or has_figures else "The answer states nothing of the result."
+
+
+def _is_in_turn(
+    claims: Sequence[Claim], names: Sequence[str], own: Mapping[str, "_Numbers"]
+) -> bool:
+    """As in "A and B sold 3 and 5"."""
+    names = sorted(names, key=folded(claims[0].before).find)
+    return (
+        len(names) == len(claims)
+        and all(own[n].hold(c) for n, c in zip(names, claims, strict=True))
+        and all(name in folded(claims[0].before) for name in names)
+    )
+
+
+def _nearest(claim: Claim, names: Sequence[str], is_after: bool) -> Sequence[str]:
+    """The name that the figure follows, or that follows it. With none on that side, any."""
+    side = folded(claim.before if is_after else claim.after)
+    gaps = {n: len(side.rpartition(n)[2]) if is_after else side.find(n) for n in names if n in side}
+    return [name for name, gap in gaps.items() if gap == min(gaps.values())] or names
+
+
+def _numbers_in(rows: Rows) -> list[Decimal]:
+    return [cell for row in rows for cell in map(plain, row) if isinstance(cell, Decimal)]
 
 
 class _Numbers:
@@ -83,9 +123,5 @@ class _Numbers:
         return False
 
 
-def _total(column: Iterable[object]) -> Decimal:
-    return sum((cell for cell in map(plain, column) if isinstance(cell, Decimal)), Decimal(0))
-
-
-def _text(statement: Statement, claim: Claim) -> str:
-    return statement.text[claim.stated.start : claim.stated.end]
+def _total(column: Sequence[object]) -> Decimal:
+    return sum(_numbers_in([column]), Decimal(0))

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from deskhand.apps.evaluate import case_files
 from deskhand.apps.evaluate.stamps import digest, stamp
@@ -16,6 +16,10 @@ from deskhand.core.errors import SetupError
 from deskhand.core.evidence.moments import Moment
 from deskhand.core.secrets import one_line
 
+if TYPE_CHECKING:
+    from deskhand.apps.evaluate.records import Record
+
+T = TypeVar("T", "Case", "Record")
 Scalar = str | int | float | Decimal
 
 _FIELDS = ("id", "question", "tags", "db", "expected", "sql", "calls", "unanswerable")
@@ -117,13 +121,11 @@ def case_from(entry: object, folder: Path = Path(), place: str = "") -> Case:
     return case
 
 
-def select(
-    cases: Sequence[Case], tags: Collection[str] = (), count: int | None = None
-) -> list[Case]:
+def select(cases: Sequence[T], tags: Collection[str] = (), count: int | None = None) -> list[T]:
     """Those with all of the tags. A count draws a fixed sample, which a larger one contains."""
     known = sorted({tag for case in cases for tag in case.tags})
     chosen = [case for case in cases if set(tags) <= set(case.tags)]
-    if not chosen:
+    if tags and not chosen:
         listed = ", ".join(known[:50]) or "none"
         raise SetupError(f"No case is tagged {' and '.join(tags)}. The tags are: {listed}.")
     drawn = set(sorted((c.id for c in chosen), key=lambda id: random.Random(id).random())[:count])

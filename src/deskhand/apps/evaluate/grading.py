@@ -75,7 +75,7 @@ def _declines(statement: Statement) -> bool:
 
 def _unanswerable_fault(statement: Statement) -> str:
     if claims := statement.own_amounts():
-        figure = statement.text[claims[0].stated.start : claims[0].stated.end]
+        figure = statement.spelling(claims[0])
         return f"The data can't tell, yet the answer states {figure}."
     if not refusals.says_the_data_lacks_it(statement.text):
         return "The answer doesn't say that the data can't tell."

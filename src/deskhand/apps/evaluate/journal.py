@@ -33,6 +33,7 @@ class _Header:
 class Run:
     name: str
     records: list[Record]
+    path: Path | None = None
 
 
 class Journal:
@@ -97,7 +98,7 @@ def is_results(path: Path) -> bool:
 def read_run(path: Path) -> Run:
     """The latest record of each case."""
     header, records, _ = _read(path)
-    return Run(header.name, list({record.id: record for record in records}.values()))
+    return Run(header.name, list({record.id: record for record in records}.values()), path)
 
 
 def _take_up(path: Path, header: _Header, fresh: bool) -> tuple[list[Record], int, Path | None]:

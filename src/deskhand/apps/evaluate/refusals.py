@@ -8,7 +8,7 @@ _LACKS = re.compile(
     rf"\b{_DATA}\b[^.\n]{{0,60}}?(?:(?:do|does|did|can){_NOT} (?:\w+ )?(?:contain|include|have|hold"
     r"|record|track|store|provide|cover|say|tell|show|list|specify|exist|answer|capture)|\blacks?\b"
     rf"|(?:is|are){_NOT} (?:\w+ )?(?:available|present|included|stored|recorded|provided)"
-    r"|\b(?:is|are) (?:missing|unavailable)|\b(?:has|have|holds?|contains?|records?) no(?:thing)?\b)"
+    r"|\b(?:is|are) (?:missing|unavailable)|\b(?:has|have|holds?|contains?|records?) no\b)"
     rf"|\bno (?:[\w'\"`-]+ ){{0,4}}(?:data|information|columns?|fields?|tables?|record of)\b"
     rf"|{_NOT} (?:\w+ )?(?:available|recorded|stored|tracked|included|present|found) in\b"
     rf"|{_NOT} (?:recorded|stored|tracked)\b|{_NOT} in the (?:\w+ )?{_DATA}"
@@ -22,8 +22,9 @@ _LACKS = re.compile(
     re.IGNORECASE,
 )
 _GIVES_UP = re.compile(
-    rf"(?:can|could|ca){_NOT} (?:be )?(?:\w+ly )?(?:answer|determin|tell|say|work|find|found|calculat"
-    r"|comput|get|retriev|provid|access|confirm|complet|figur|help|run|giv|verif|identif)"
+    rf"(?:can|could|ca){_NOT} (?:be )?(?:\w+ly )?(?:answer|determin|tell|say|work|find|found"
+    r"|calculat|comput|get|retriev|provid|access|confirm|complet|figur|help|run"
+    r"|giv|verif|identif)"
     rf"|\bunable to\b|{_NOT} (?:able|possible) to\b|\bI do{_NOT} (?:know|have)\b|\bnot sure\b"
     r"|\b(?:query|call|code) failed\b|\bI failed\b"
     r"|无法|没能|未能|不知道|不确定|查不到|算不出|不能(?:回答|确定)|查询失败",

@@ -32,6 +32,7 @@ _HEDGE = re.compile(rf"\d{_OR}\Z|\d(?:, |、)\Z"), re.compile(rf"(?:{_OR}|, |、
 _NOTHING = re.compile(
     r"\b(?:no|none|zero|nobody|nothing|never|empty)\b|n't any|not any|没有|[无零]", re.I
 )
+_NO_DATA = re.compile(r"\bno (?:\w+ )?(?:data|information|column)|没有.{0,12}(?:信息|字段)")
 
 
 @dataclass(slots=True)
@@ -74,7 +75,10 @@ class Statement:
         return bool(_NOTHING.search(self.text)) and not refusals.gives_up(self.text)
 
     def mentions(self, text: str) -> bool:
-        return bool(_pattern(folded(text)).search(self._folded))
+        return (name := folded(text)) in self._folded and bool(_pattern(name).search(self._folded))
+
+    def spelling(self, claim: Claim) -> str:
+        return self.text[claim.stated.start : claim.stated.end]
 
     def fault(self, wanted: Sequence[Sequence[Value]], beside: Sequence[Value] = ()) -> str:
         """Why it doesn't state one alternative of each value. Empty if it does.
@@ -118,7 +122,7 @@ class Statement:
         if self.own_amounts(passage):
             return False
         if figure.value == 0:
-            return self.says_nothing_was_found() and bool(_NOTHING.search(text))
+            return bool(_NOTHING.search(text)) and not _NO_DATA.search(self.text)
         worded = (each for each in read(text) if isinstance(each, Amount) and each.in_words)
         return any(a.value == figure.value and not text.startswith(" of", a.end) for a in worded)
 
@@ -143,12 +147,12 @@ class Statement:
         if _PASSED_OVER.search(before) and not claim.stated.scale:
             return False
         next_word = " ".join(after.split()[:1])[: 20 if after.isascii() else 2].rstrip(".,")
-        quoted = f"{self.text[claim.stated.start : claim.stated.end]}{' ' * after.startswith(' ')}"
+        quoted = f"{self.spelling(claim)}{' ' * after.startswith(' ')}"
         is_echo = bool(next_word) and quoted + next_word in self.question
         return not (self._was_asked(claim) and (is_echo or claim.is_bound or claim.is_selection))
 
     def _hedges(self, claim: Claim) -> bool:
-        """ "In 2024, 5 left" and "0.25, or 25%" offer no choice."""
+        """Neither "In 2024, 5 left" nor "0.25, or 25%" offers a choice."""
         at = claim.stated
         near = (c for c in self.own_amounts() if c is not claim)
         return any(
@@ -170,7 +174,7 @@ class Statement:
         if value.figures:
             is_time = isinstance(value.figures[0], Moment) or value.text in map(str, YEARS)
             rivals: set[object] = {
-                self.text[c.stated.start : c.stated.end]
+                self.spelling(c)
                 for sentence in passage
                 for c in sentence.claims
                 if _is_a_time(c) == is_time
@@ -185,7 +189,7 @@ class Statement:
         counts = [sum(bool(_pattern(sibling).search(text)) for sibling in siblings)]
         # With no steps to say what else could be named, the list that it stands in shows it.
         lists = [[s.text for s in passage if s.is_item and not re.search("--|: *$", s.text)]]
-        lists += [[p for p in re.split(r", |、| and | or ", s.text)] for s in passage]
+        lists += [re.split(r", |、| and | or ", s.text) for s in passage]
         for parts in lists if not siblings else ():
             hits = [any(name in folded(part) for name in names) for part in parts]
             is_labelled = parts is lists[0] and any(

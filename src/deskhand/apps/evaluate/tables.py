@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from deskhand.apps.evaluate.values import digits, text_of
+from deskhand.apps.evaluate.values import text_of
 
 Rows = Sequence[Sequence[Any]]
 Cell = Decimal | str | None
@@ -86,9 +86,8 @@ def is_same(one: Cell, other: Cell) -> bool:
     if finest >= 0:
         return False
     gap = abs(one - other)
-    if place == finest or digits(rough) > 6:
-        if gap <= abs(rough) * _NOISE and place < -2:
-            return True
+    if place < -2 and gap <= abs(rough) * _NOISE:
+        return True
     # 12 for 12.4 is more likely an integer division than a rounding, and 0.3 for 0.34 too rough.
     coarsest = 0 if abs(rough) >= 100 else -1 if abs(rough) >= 1 else -2 if rough else -6
     return gap <= Decimal(5).scaleb(min(place, coarsest) - 1)

@@ -55,7 +55,7 @@ def says(claim: Claim, figure: Amount | Moment, question: str = "") -> bool:
         return isinstance(stated, Moment) and _is_then(stated, figure, question)
     if isinstance(stated, Moment):
         is_year = figure.is_bare and int(figure.value) in YEARS
-        return is_year and any(when[:2] == ("date", figure.value) for when in stated.readings)
+        return is_year and any(when[:2] == ("date", int(figure.value)) for when in stated.readings)
     return any(_is_amount(claim, each, figure) for each in (stated, stated.other) if each)
 
 
@@ -84,7 +84,7 @@ def _is_amount(claim: Claim, stated: Amount, figure: Amount) -> bool:
         wanted = abs(figure.value).scaleb(shift)
         if size == wanted:
             return True
-        # One digit is too rough a rounding, and a count is exact unless it is said as "1.2 million".
+        # One digit is too rough, and a count is exact unless it is said as "1.2 million".
         is_count = wanted == wanted.to_integral_value() and stated.place == 0
         shown = digits(size.normalize() if stated.place == 0 else size)
         is_near = abs(size - wanted) <= Decimal("0.5") and size >= 10
