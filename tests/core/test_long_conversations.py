@@ -38,7 +38,7 @@ def test_a_server_with_less_room_gets_less(server):
 
 def test_a_server_that_always_refuses_is_given_up_on(server):
     server.script(forever=FULL)
-    with pytest.raises((ContextExceeded, SetupError), match="context"):
+    with pytest.raises(ContextExceeded, match="context"):
         Agent(Model("any", base_url=server.url)).run("Well?")
     assert len(server.requests) <= 5
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from deskhand.core.errors import ContextExceeded
+from deskhand.core.errors import ContextExceeded, SetupError
 from deskhand.core.messages import Message, ToolRound, UserMessage
 from deskhand.core.model import Offer
 from deskhand.core.offers import make_offers, offer_tokens
@@ -59,7 +59,10 @@ class Desk:
         if self._rounds:
             for step in self._rounds[-1].steps:
                 self.seen.pop(step.id, None)
-        await self.fit(min(sent * 2 // 3, (error.limit or sent) * 3 // 4))
+        try:
+            await self.fit(min(sent * 2 // 3, (error.limit or sent) * 3 // 4))
+        except SetupError:  # nothing is left to cut, and the server's refusal says more
+            raise error from None
 
     async def add(self, round_: ToolRound) -> None:
         self._rounds.append(round_)
