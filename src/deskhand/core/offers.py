@@ -1,9 +1,9 @@
 """Works out which tools a question is offered, and how much of the context they take."""
 
 import functools
+import json
 from collections.abc import Iterable, Sequence
 
-from deskhand.core import jsontext
 from deskhand.core.errors import SetupError
 from deskhand.core.guidance import Briefing
 from deskhand.core.model import Offer
@@ -39,5 +39,5 @@ async def make_offers(tools: Sequence[Tool], question: str, prompt_tokens: int) 
 
 
 def offer_tokens(offers: Sequence[Offer]) -> int:
-    schemas = jsontext.dumps([offer.tool.schema for offer in offers])
+    schemas = json.dumps([offer.tool.schema for offer in offers], ensure_ascii=False, default=str)
     return estimate_tokens(schemas) + sum(estimate_tokens(o.briefing.text) for o in offers)

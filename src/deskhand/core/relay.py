@@ -15,8 +15,13 @@ class Relay(Generic[T]):
 
     def __init__(self, work: Callable[[Emit], Coroutine[Any, Any, T]]) -> None:
         self._events: asyncio.Queue[Event | None] = asyncio.Queue()
-        self._task = asyncio.create_task(work(self._events.put_nowait))
-        self._task.add_done_callback(lambda _: self._events.put_nowait(None))
+        self._task = asyncio.create_task(self._run(work))
+
+    async def _run(self, work: Callable[[Emit], Coroutine[Any, Any, T]]) -> T:
+        try:
+            return await work(self._events.put_nowait)
+        finally:
+            self._events.put_nowait(None)
 
     @property
     def result(self) -> T:

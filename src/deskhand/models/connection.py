@@ -23,6 +23,7 @@ class Connection:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self._was_reached = False
+        self._proxies: dict[str | URL, str | None] = {}
         self._http = aiohttp.ClientSession(
             timeout=aiohttp.ClientTimeout(
                 connect=min(_CONNECT_SECONDS, endpoint.timeout), sock_read=endpoint.timeout
@@ -41,7 +42,9 @@ class Connection:
     async def request(
         self, method: str, url: str | URL, headers: Mapping[str, str], body: bytes | None
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        proxy = proxy_for(str(url))
+        if url not in self._proxies:  # looking one up reads the whole environment
+            self._proxies[url] = proxy_for(str(url))
+        proxy = self._proxies[url]
         uses_tls = any(str(hop).lower().startswith("https:") for hop in (url, proxy))
         try:
             async with self._http.request(

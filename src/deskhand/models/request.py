@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pydantic_core
+
 from deskhand.models.endpoint import Endpoint
 
 WireMessage = dict[str, Any]
@@ -45,7 +47,11 @@ class Request:
             body[endpoint.max_tokens_field] = endpoint.max_tokens
         body |= self._constraint(endpoint)
         body |= endpoint.extra_body
-        return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+        try:
+            return pydantic_core.to_json(body)
+        except pydantic_core.PydanticSerializationError:  # it is quick, but refuses lone surrogates
+            text = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
+            return text.encode(errors="replace")
 
     def _constraint(self, endpoint: Endpoint) -> dict[str, Any]:
         if self.grammar:

@@ -17,7 +17,7 @@ from deskhand.models.completion import Completion
 from deskhand.models.endpoint import Endpoint
 from deskhand.models.litellm import loading
 from deskhand.models.pricing import cost_of
-from deskhand.models.protocols import PROTOCOLS
+from deskhand.models.protocols import protocols
 from deskhand.models.protocols.draft import Draft
 from deskhand.models.request import Request
 from deskhand.models.retries import with_retries
@@ -30,6 +30,7 @@ class HttpSession:
         self.usage = Usage()
         self.cost: float | None = 0.0
         self._transport: Completer | None = None
+        self._protocols = protocols()
 
     @property
     def prompt_tokens(self) -> int:
@@ -49,7 +50,7 @@ class HttpSession:
         async def complete(request: Request, new_draft: Callable[[], Draft]) -> Completion:
             return await self._complete(request, new_draft, emit)
 
-        return await PROTOCOLS[self.endpoint.protocol](prompt, self.endpoint, complete)
+        return await self._protocols[self.endpoint.protocol](prompt, self.endpoint, complete)
 
     async def close(self) -> None:
         if self._transport is not None:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
@@ -38,6 +37,7 @@ class Transport:
         if endpoint.api_key and urlsplit(endpoint.base_url).username is None:
             self._headers["Authorization"] = f"Bearer {endpoint.api_key}"
         self._headers |= {name.title(): value for name, value in endpoint.headers.items()}
+        self._chat_url = _url(endpoint, "chat/completions")
         self._connection = Connection(endpoint)
 
     async def close(self) -> None:
@@ -45,7 +45,9 @@ class Transport:
 
     async def complete(self, body: bytes, on_piece: OnPiece) -> Completion:
         completion = Completion()
-        async with self._request("chat/completions", body) as response:
+        async with self._connection.request(
+            "POST", self._chat_url, self._headers, body
+        ) as response:
             if response.content_type == "text/event-stream":
                 async for data in self._event_data(response):
                     self._absorb(completion, data, on_piece)
@@ -59,7 +61,8 @@ class Transport:
 
     async def only_model(self) -> str:
         """The id of the one model that the server has."""
-        async with self._request("models", None) as response:
+        url = _url(self._endpoint, "models")
+        async with self._connection.request("GET", url, self._headers, None) as response:
             body = await self._json_body(response)
         try:
             ids = [str(model["id"]) for model in json.loads(body)["data"] or ()]
@@ -71,14 +74,6 @@ class Transport:
                 f"--model {self._endpoint.provider}/NAME. {one_line(', '.join(ids))}".strip()
             )
         return ids[0]
-
-    def _request(
-        self, path: str, body: bytes | None
-    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
-        address = urlsplit(self._endpoint.base_url)
-        base = address.path.rstrip("/").removesuffix("/chat/completions")
-        url = address._replace(path=f"{base}/{path}").geturl()
-        return self._connection.request("GET" if body is None else "POST", url, self._headers, body)
 
     def _absorb(
         self, completion: Completion, data: bytes, on_piece: OnPiece, *, whole: bool = False
@@ -115,6 +110,12 @@ class Transport:
                         yield data
         if (data := _data_of(pending)) and data != b"[DONE]":
             yield data
+
+
+def _url(endpoint: Endpoint, path: str) -> str:
+    address = urlsplit(endpoint.base_url)
+    base = address.path.rstrip("/").removesuffix("/chat/completions")
+    return address._replace(path=f"{base}/{path}").geturl()
 
 
 def _data_of(line: bytearray) -> bytes:

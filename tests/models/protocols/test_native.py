@@ -25,6 +25,12 @@ async def test_each_request_extends_the_one_before(server, ask):
     assert str(datetime.date.today()) in first[0]["content"].splitlines()[-1]
 
 
+async def test_a_lone_surrogate_does_not_stop_a_request(server, ask):
+    server.script("Sunny.")
+    assert (await ask(instructions="天气 \ud83d.")).answer == "Sunny."
+    assert "天气 ?." in server.requests[0]["messages"][0]["content"]
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -1,6 +1,7 @@
 """How a tool call is asked for and read back. Each protocol turns a prompt into one reply."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from deskhand.core.messages import AssistantMessage
 from deskhand.core.model import Prompt
@@ -9,6 +10,9 @@ from deskhand.models.endpoint import Endpoint
 from deskhand.models.protocols import guided, native, text
 from deskhand.models.protocols.prompts import Complete
 
-PROTOCOLS: dict[
-    ProtocolName, Callable[[Prompt, Endpoint, Complete], Awaitable[AssistantMessage]]
-] = {"native": native.reply, "text": text.reply, "guided": guided.reply}
+Reply = Callable[[Prompt, Endpoint, Complete], Awaitable[AssistantMessage]]
+
+
+def protocols() -> dict[ProtocolName, Reply]:
+    """For one run, since `native` remembers what it has written out."""
+    return {"native": partial(native.reply, {}), "text": text.reply, "guided": guided.reply}

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from deskhand.core.messages import AssistantMessage, ToolCall, UserMessage
+from deskhand.core.messages import AssistantMessage, ToolCall, ToolRound, UserMessage
 from deskhand.core.model import Prompt
 from deskhand.models.endpoint import Endpoint
 from deskhand.models.protocols import guided, markup, prompts
@@ -15,12 +15,17 @@ from deskhand.models.request import Request, WireMessage
 
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
+#: A run's rounds as they were sent, by `id`. Each is held, so that no other can take its id.
+Sent = dict[int, tuple[ToolRound, list[WireMessage]]]
 
-async def reply(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) -> AssistantMessage:
+
+async def reply(
+    sent: Sent, prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete
+) -> AssistantMessage:
     if prompt.answer_now and prompt.output_schema and endpoint.small:
         return await guided.answer(prompt, endpoint, complete)  # under a grammar
     coach = Coach(prompt, endpoint)
-    messages = prompts.chat(prompts.system_text(prompt), _history(prompt, coach), prompt.note)
+    messages = prompts.chat(prompts.system_text(prompt), _history(prompt, coach, sent), prompt.note)
     if not prompt.answer_now and (due := coach.due_alone()):
         # Left to itself, a small model squeezes a program onto one line, and does sums in prose.
         call = await guided.fill(due, prompt, endpoint, complete)
@@ -46,7 +51,7 @@ async def reply(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) 
     )
 
 
-def _history(prompt: Prompt, coach: Coach) -> Iterator[WireMessage]:
+def _history(prompt: Prompt, coach: Coach, sent: Sent) -> Iterator[WireMessage]:
     for message in prompt.history:
         if isinstance(message, UserMessage):
             yield prompts.user(coach.with_question(message.text))
@@ -57,15 +62,21 @@ def _history(prompt: Prompt, coach: Coach) -> Iterator[WireMessage]:
             yield {**message.reply.extra, **prompts.assistant(written)}
             yield prompts.user(markup.write_results(message.steps), coach.after(message.steps))
         else:
-            yield {
-                **message.reply.extra,
-                **prompts.assistant(message.reply.text),
-                "tool_calls": [_wire_call(call) for call in message.reply.calls],
-            }
-            for call, step in zip(message.reply.calls, message.steps, strict=True):
-                yield {"role": "tool", "tool_call_id": call.id, "content": markup.inert(step.text)}
+            if id(message) not in sent:
+                sent[id(message)] = message, list(_wire_round(message))
+            yield from sent[id(message)][1]
             if reminder := coach.after(message.steps):
                 yield prompts.user(reminder)
+
+
+def _wire_round(round_: ToolRound) -> Iterator[WireMessage]:
+    yield {
+        **round_.reply.extra,
+        **prompts.assistant(round_.reply.text),
+        "tool_calls": [_wire_call(call) for call in round_.reply.calls],
+    }
+    for call, step in zip(round_.reply.calls, round_.steps, strict=True):
+        yield {"role": "tool", "tool_call_id": call.id, "content": markup.inert(step.text)}
 
 
 def _wire_call(call: ToolCall) -> dict[str, object]:
