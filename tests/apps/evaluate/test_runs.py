@@ -160,3 +160,12 @@ def test_the_interval_and_the_paired_test(tmp_path):
     found = compare(before, after)
     assert (len(found.gained), [flip.id for flip in found.lost], found.left_out) == (8, ["0"], 1)
     assert found.p_value == 2 * (1 + 9) / 2**9
+
+
+def test_a_json_document_is_read_under_its_own_suffix(tmp_path):
+    text = json.dumps([{"question": "q", "expected": [1, "a"], "calls": [{"tool": "t"}]}], indent=1)
+    (path := tmp_path / "cases.jsonl").write_text(text)
+    with pytest.raises(SetupError, match="Rename it"):
+        read_cases(path)
+    [case] = read_cases(path.rename(tmp_path / "cases.json"))
+    assert (case.expected, case.calls[0].tool) == (((1,), ("a",)), "t")

@@ -26,6 +26,8 @@ def entries(path: Path) -> Iterator[Entry]:
     if path.suffix.lower() in (".jsonl", ".ndjson") or not path.is_file():
         for number, line in enumerate(lines(path), 1):
             if (text := line.strip().lstrip("\ufeff")) and not text.startswith(("#", "//")):
+                if number == 1 and text in ("[", "{"):
+                    raise SetupError(f"{path} isn't one case a line. Rename it to end in .json.")
                 yield f"line {number}", functools.partial(_json, text.removesuffix(","))
         return
     found = False

@@ -1,5 +1,6 @@
 """Decides whether an answer states a value, or merely has it somewhere."""
 
+import bisect
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -65,6 +66,7 @@ class Statement:
             while claims and claims[-1].stated.start < found.end():
                 sentence.claims.append(claims.pop())
             self.sentences += [sentence] if found[0].strip() else []
+        self._own = self.own_amounts()
 
     def own_amounts(self, sentences: Iterable[_Sentence] | None = None) -> list[Claim]:
         """Its numbers, less years and those of the question."""
@@ -154,7 +156,8 @@ class Statement:
     def _hedges(self, claim: Claim) -> bool:
         """Neither "In 2024, 5 left" nor "0.25, or 25%" offers a choice."""
         at = claim.stated
-        near = (c for c in self.own_amounts() if c is not claim)
+        place = bisect.bisect_left(self._own, at.start, key=lambda c: c.stated.start)
+        near = (c for c in self._own[max(place - 1, 0) : place + 2] if c is not claim)
         return any(
             max(c.stated.start - at.end, at.start - c.stated.end) < 14
             and isinstance(at, Amount)
