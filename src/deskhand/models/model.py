@@ -39,6 +39,9 @@ class Model:
         settings: Used in place of `config.toml` and the `DESKHAND_*` settings.
     """
 
+    #: Set it to let the local model keep its reading of the system prompt on disk.
+    saves_prefixes = False
+
     def __init__(
         self,
         name: str,
@@ -93,7 +96,7 @@ class Model:
         from deskhand.models.session import HttpSession, LiteLLMSession, LocalSession
 
         if self.endpoint.provider == "local":
-            return LocalSession(self.endpoint, self._overrides)
+            return LocalSession(self.endpoint, self._overrides, saves_prefixes=self.saves_prefixes)
         return (LiteLLMSession if self.endpoint.litellm else HttpSession)(self.endpoint)
 
     def __repr__(self) -> str:

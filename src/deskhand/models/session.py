@@ -97,9 +97,11 @@ class LiteLLMSession(HttpSession):
 
 
 class LocalSession(HttpSession):
-    def __init__(self, endpoint: Endpoint, overrides: Mapping[str, Any]) -> None:
+    def __init__(
+        self, endpoint: Endpoint, overrides: Mapping[str, Any], *, saves_prefixes: bool
+    ) -> None:
         super().__init__(endpoint)
-        self._overrides = overrides
+        self._overrides, self._saves_prefixes = overrides, saves_prefixes
 
     async def start(self, emit: Emit) -> None:
         loop, cancelled = asyncio.get_running_loop(), threading.Event()
@@ -129,8 +131,18 @@ class LocalSession(HttpSession):
             "context_tokens": server.context_tokens,
             "extra_body": {**server.spec.extra_body, **self._overrides.get("extra_body", {})},
         }
-        self.endpoint = Endpoint(**fields)
+        self.endpoint, self._server = Endpoint(**fields), server
         await super().start(emit)
+
+    async def _complete(
+        self, request: Request, new_draft: Callable[[], Draft], emit: Emit
+    ) -> Completion:
+        if self._saves_prefixes:
+            from deskhand.models.local import prefixes
+
+            opening = Request([request.messages[0], {"role": "user", "content": ""}], request.tools)
+            await prefixes.prepare(self._server, opening.encode(self.endpoint))
+        return await super()._complete(request, new_draft, emit)
 
 
 def _estimate(body: bytes, completion: Completion) -> Usage:

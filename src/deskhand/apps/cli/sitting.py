@@ -53,6 +53,7 @@ class Sitting:
             conversation, store = Conversation(), SQLiteStore()
             settings = common.settings(tool_flags, run_flags)
         choice = model_flags.choose(settings)
+        choice.model.saves_prefixes = not store_flags.no_save
         if model_flags.base_url:  # or the address could later get another default model's key
             model_flags = dataclasses.replace(
                 model_flags, model=model_flags.model or settings.model

@@ -13,6 +13,7 @@ from secrets import token_urlsafe
 from deskhand.core import secrets
 from deskhand.core.errors import SetupError
 from deskhand.core.events import Notice, Progress
+from deskhand.core.settings import home
 from deskhand.models.local.cache import cache_folder, cached_path, model_file, work_folder
 from deskhand.models.local.catalog import CATALOG, LocalSpec
 from deskhand.models.local.child import POLL_SECONDS, Child, ChildDied, Report, check_cancelled
@@ -30,6 +31,10 @@ class LocalServer:
     context_tokens: int
     """What the server really has: never more than the model was trained for."""
     process: Child = field(repr=False)
+    identity: bytes = field(repr=False)
+    """Differs whenever what this server saved might not suit another."""
+    prefix_folder: Path = field(repr=False)
+    prefixes_met: set[str] = field(default_factory=set, repr=False)
 
     def alive(self) -> bool:
         return self.process.alive()
@@ -98,12 +103,18 @@ def _load(
     report(Progress(f"Loading {spec.title}"))
     key = token_urlsafe(32)
     secrets.remember(key)
-    child = Child("serve", {"path": path, "name": spec.title, "context": context, "key": key})
+    prefixes = home().absolute() / "prefixes"
+    job = {"path": path, "name": spec.title, "context": context, "key": key, "prefixes": prefixes}
+    child = Child("serve", job)
     try:
         ready = child.result(report, cancelled)
     except ChildDied as death:
         raise explain_failed_load(death, spec, path, context) from None
-    return LocalServer(spec, f"{ready['address']}/v1", key, ready["context"], child)
+    identity = f"{path} {path.stat().st_mtime_ns} {context} {ready['runtime']}".encode(
+        errors="replace"
+    )
+    address = f"{ready['address']}/v1"
+    return LocalServer(spec, address, key, ready["context"], child, identity, prefixes)
 
 
 @contextlib.contextmanager

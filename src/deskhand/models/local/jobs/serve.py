@@ -1,5 +1,6 @@
 """The job that runs llama.cpp's OpenAI-compatible server until the parent ends."""
 
+import os
 import threading
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ _PROMPT_CACHE_MIB = 2048
 _CPU_BATCH_TOKENS = 128
 
 
-def serve(link: Link, path: str, name: str, context: int, key: str) -> None:
+def serve(link: Link, path: str, name: str, context: int, key: str, prefixes: str) -> None:
     params = xllamacpp.CommonParams()
     params.model.path = path
     params.model_alias = {name}
@@ -23,9 +24,10 @@ def serve(link: Link, path: str, name: str, context: int, key: str) -> None:
     if mended := template.mend(header.chat_template(Path(path))):
         params.chat_template = mended
     _keep_private(params, key)
+    params.slot_save_path = prefixes + os.sep
     _tune(params)
     server = xllamacpp.Server(params)
-    link.result(address=server.listening_address, context=n_ctx)
+    link.result(address=server.listening_address, context=n_ctx, runtime=xllamacpp.__version__)
     threading.Event().wait()
 
 
@@ -33,6 +35,7 @@ def _keep_private(params: Any, key: str) -> None:
     params.hostnames = ["127.0.0.1"]
     params.port = 0  # the system picks one as it binds, so there is no race
     params.api_keys = [key]
+    os.umask(0o077)
     params.ui = False
     params.endpoint_slots = False
     params.offline = True
