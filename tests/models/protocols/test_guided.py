@@ -82,3 +82,10 @@ async def test_an_unreadable_choice_is_not_taken_for_none(server, ask, cities):
     result = await ask(model=BY_SCHEMA)
     assert "The tools are: weather" in result.steps[0].text
     assert (result.answer, cities) == ("Sunny.", ["A"])
+
+
+async def test_a_tool_with_no_sample_requests_is_still_among_the_examples(server, ask):
+    server.script("none", "Hello!")
+    await ask(model=BY_GRAMMAR)
+    shown = [m["content"] for m in server.requests[0]["messages"] if m["role"] == "assistant"]
+    assert "weather" in shown

@@ -20,6 +20,7 @@ _NEXT_PART = re.compile(
     re.IGNORECASE,
 )
 _MAX_PARTS = 6
+_USE_A_ROUTED_TOOL = "Unless this is small talk, call the tool that fits best now."
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +51,8 @@ class Coach:
             for stage in self._plan(part, is_all=len(parts) == 1, is_later=place > 0)
         ]
         hint = self._hint("First do only this")
+        if not hint and any(isinstance(offer.tool, ToolFinder) for offer in self._offers):
+            hint = _USE_A_ROUTED_TOOL
         return f"{question}{f' ({hint})' if hint else ''}{self._language}"
 
     def after(self, steps: Sequence[Step]) -> str:

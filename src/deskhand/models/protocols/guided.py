@@ -19,6 +19,7 @@ from deskhand.models.request import Request, WireMessage
 _NONE = "none"
 _SMALL_TALK = ("Thanks, that helps!", "What can you do?", "早上好")
 _EARLIER_TURNS = 3
+_MADE_EXAMPLES, _EXAMPLE_CHARS = 5, 80
 _CHOICE = re.compile(r'"(?:tool|name)"\s*:\s*"([^"]{1,80})"|\A[`"]*([\w-]+)[`".]*\Z')
 _FENCED = re.compile(r"```[\w+-]*\s(.*?)(?:```\s*)?", re.DOTALL)
 
@@ -61,6 +62,9 @@ async def _choose(
         "Reply with the name only." if plain else 'Reply in JSON: {"tool": "name"}',
     )
     examples = [(r, name) for name, offer in offers.items() for r in offer.tool.guide.requests]
+    # With examples of small talk alone, a model chooses none for everything.
+    unshown = [offer.tool for offer in prompt.offers if not offer.tool.guide.requests]
+    examples += [(t.description[:_EXAMPLE_CHARS], t.name) for t in unshown[-_MADE_EXAMPLES:]]
     examples += [(request, _NONE) for request in _SMALL_TALK]
     shown = _examples([(f"Request: {request}", written(name)) for request, name in examples])
     request = Request(
