@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 
@@ -23,6 +24,10 @@ for variable in [v for v in os.environ if v.startswith(("LANGSMITH_", "LANGCHAIN
 os.environ["LANGSMITH_TRACING"] = "false"
 
 OUTSIDE_SERVICES = "TAVILY BRAVE BOCHA DUCKDUCKGO OPEN_METEO OPEN_METEO_GEOCODING OPENWEATHERMAP"
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks every imported library, inside timed tests too
 
 
 @pytest.fixture(scope="session")

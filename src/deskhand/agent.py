@@ -29,7 +29,7 @@ from deskhand.core.tool import DEFAULT_TIMEOUT, Tool
 from deskhand.core.toolset import Toolset
 from deskhand.core.watch import Watch
 from deskhand.core.workspace import Workspace
-from deskhand.integrations.langchain import from_langchain, is_langchain_tool
+from deskhand.integrations.langchain.borrowed import as_tool
 from deskhand.models.choice import choose_model
 from deskhand.models.local.cache import cache_folder
 from deskhand.tools.routing import Router
@@ -210,17 +210,6 @@ class Agent:
 
 
 def _as_tool(candidate: object) -> Tool:
-    if is_langchain_tool(candidate):
-        return from_langchain(candidate)
     if isinstance(candidate, Agent):
         raise SetupError("To use an agent as a tool, pass AgentTool(agent, name, description).")
-    if isinstance(candidate, Tool):
-        _ = candidate.schema  # a broken tool fails now, not in the middle of a run
-        return candidate
-    if isinstance(candidate, type):
-        raise SetupError(
-            f"{candidate.__name__} is a class. Pass {candidate.__name__}(...) instead."
-        )
-    if not callable(candidate):
-        raise SetupError(f"A tool is a function or a Tool, not a {type(candidate).__name__}.")
-    return Tool.from_function(candidate)
+    return as_tool(candidate)

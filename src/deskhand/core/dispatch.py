@@ -48,7 +48,7 @@ class Dispatch:
         """One step for each call, in order. An unfinished one reads as interrupted."""
         return tuple(self._steps.values())
 
-    async def run(self, on_step: OnStep, emit: Emit) -> None:
+    async def run(self, on_step: OnStep | None = None, emit: Emit = lambda event: None) -> None:
         tasks: dict[str, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as group:
             for step_id, call in self._calls.items():
@@ -64,7 +64,7 @@ class Dispatch:
         self,
         step_id: str,
         needed: list[asyncio.Task[None]],
-        on_step: OnStep,
+        on_step: OnStep | None,
         emit: Emit,
     ) -> None:
         call = self._calls[step_id]
@@ -82,7 +82,8 @@ class Dispatch:
             result = await (observer.tool_call(step_id, call, work) if observer else work())
         step = Step(step_id, call.name, call.arguments, time.perf_counter() - started, result)
         self._steps[step_id] = step
-        await on_step(emit)
+        if on_step:
+            await on_step(emit)
         emit(StepFinished(step))
 
     def _labelled(self, step_id: str, result: ToolResult) -> ToolResult:

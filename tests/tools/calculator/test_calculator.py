@@ -1,3 +1,4 @@
+import gc
 import json
 import math
 import subprocess
@@ -106,7 +107,9 @@ def test_refusals_say_why(expression, hint):
 
 
 @pytest.mark.parametrize("expression", HEAVY.values(), ids=HEAVY)
-def test_heavy_work_is_refused_within_a_second(expression):
+def test_heavy_work_is_refused_within_a_second(expression, request):
+    gc.disable()  # a full collection of the whole suite's objects takes most of a second
+    request.addfinalizer(gc.enable)
     calculator.run("pi")
     started = time.thread_time()
     with pytest.raises(ToolError):
@@ -152,6 +155,8 @@ def test_the_guide_shows_calls_that_work():
         "544",
         "82.6666666666667",
         "2.75",
+        "15",
+        "3.5",
         "34.0710678118655",
     ]
 

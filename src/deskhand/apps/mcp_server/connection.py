@@ -12,7 +12,6 @@ from deskhand.core.context import RunContext
 from deskhand.core.dispatch import MAX_CALLS_AT_ONCE, Dispatch
 from deskhand.core.limits import Limits
 from deskhand.core.messages import ToolCall
-from deskhand.core.model import Emit
 from deskhand.core.offers import by_name
 from deskhand.core.results import Step, ToolResult
 from deskhand.core.settings import Settings
@@ -57,7 +56,7 @@ class Connection:
             dispatch = Dispatch(calls, self._tools, run, self.limits, self._gate)
             self._approvers[step_id] = approve
             try:
-                await dispatch.run(_keep_nothing, lambda event: None)
+                await dispatch.run()
             finally:  # a cancelled call is kept too, so that it isn't repeated unasked
                 del self._approvers[step_id]
                 self._memory.add(dispatch.steps[0], workspace)
@@ -70,7 +69,3 @@ class Connection:
 
     async def _approve(self, request: ApprovalRequest) -> bool:
         return await self._approvers[request.id](request)
-
-
-async def _keep_nothing(emit: Emit) -> None:
-    pass

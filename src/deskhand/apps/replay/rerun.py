@@ -20,7 +20,6 @@ from deskhand.core.dispatch import Dispatch
 from deskhand.core.figures import marked, unchecked
 from deskhand.core.limits import Limits
 from deskhand.core.messages import AssistantMessage, Message, ToolCall, ToolRound, UserMessage
-from deskhand.core.model import Emit
 from deskhand.core.offers import make_offers
 from deskhand.core.results import Step
 from deskhand.core.tables import Tables
@@ -160,9 +159,5 @@ class _Runner:
         self._gate.stored = self._stored[: len(self._done) - 1]
         calls = {old.id: ToolCall(old.id, old.tool, arguments)}
         dispatch = Dispatch(calls, self._tools, self._run, self._means.limits, self._gate)
-        await dispatch.run(_keep_nothing, lambda event: None)
+        await dispatch.run()
         return dispatch.steps[0]
-
-
-async def _keep_nothing(emit: Emit) -> None:
-    pass

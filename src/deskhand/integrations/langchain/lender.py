@@ -15,7 +15,7 @@ from deskhand.core.context import RunContext
 from deskhand.core.dispatch import Dispatch
 from deskhand.core.limits import Limits
 from deskhand.core.messages import AssistantMessage, Message, ToolCall, ToolRound, UserMessage
-from deskhand.core.model import Emit, Offer
+from deskhand.core.model import Offer
 from deskhand.core.offers import by_name
 from deskhand.core.results import DEFAULT_MAX_RESULT_CHARS, Step, ToolResult
 from deskhand.core.tables import Tables
@@ -100,7 +100,7 @@ class Lender:
         gate = Gate(self._policy, run, history, self._offers)
         tools = self._tools if seen is None else {call.name: self._tools[call.name]}
         dispatch = Dispatch({step_id: call}, tools, run, _LIMITS, gate, seen)
-        await dispatch.run(_keep_nothing, lambda _: None)
+        await dispatch.run()
         return dispatch.steps[0]
 
     def _message(self, call: ToolCall, step: Step) -> ToolMessage:
@@ -121,10 +121,6 @@ class Lender:
             status="success" if step.ok else "error",
             artifact=artifact,
         )
-
-
-async def _keep_nothing(emit: Emit) -> None:
-    pass
 
 
 def _before_the_question(history: Sequence[Message]) -> frozenset[str]:
