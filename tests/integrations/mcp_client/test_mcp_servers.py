@@ -273,10 +273,10 @@ def test_the_command(server, address, tmp_path, monkeypatch):
 
 
 @pytest.mark.real_model  # it installs a package
+@pytest.mark.timeout(600)
 def test_the_published_time_server(tmp_path):
-    uv = Path(sys.executable).with_name("uv")
-    subprocess.run([uv, "venv", "-q", "-p", sys.executable, tmp_path], check=True)
-    subprocess.run([uv, "pip", "install", "-q", "-p", tmp_path, "mcp-server-time"], check=True)
+    subprocess.run([sys.executable, "-m", "venv", tmp_path], check=True)
+    subprocess.run([tmp_path / "bin/pip", "install", "-q", "mcp-server-time"], check=True)
     zones = {"source_timezone": "UTC", "target_timezone": "Asia/Tokyo"}
     model = ScriptedModel(call("convert_time", time="12:00", **zones), "Done.")
     with Agent(model, [MCPServer("time", command=str(tmp_path / "bin/mcp-server-time"))]) as agent:
