@@ -44,7 +44,10 @@ def processes(backend):
 
 
 def descriptors(pid="self"):
-    return len(list(Path(f"/proc/{pid}/fd").iterdir()))
+    try:
+        return len(list(Path(f"/proc/{pid}/fd").iterdir()))
+    except (FileNotFoundError, ProcessLookupError):  # it ended after it was listed
+        return None
 
 
 def soon(condition):
