@@ -33,12 +33,14 @@ class Flow:
     divides: bool = False
 
     def take(self, value: object, *, is_operand: bool) -> None:
+        self.take_read(value, read(spelt(value)), is_operand=is_operand)
+
+    def take_read(self, value: object, literals: list[Literal], *, is_operand: bool) -> None:
         """Words around a number make it a label, which nothing is computed from."""
-        text = spelt(value)
-        if is_operand and (not isinstance(value, str) or _NUMERIC.fullmatch(text)):
-            self.operands += amounts_in(text)
+        if is_operand and (not isinstance(value, str) or _NUMERIC.fullmatch(value)):
+            self.operands += [each for each in literals if isinstance(each, Amount)]
         else:
-            self.shown += read(text)
+            self.shown += literals
 
 
 @dataclass(slots=True)
@@ -86,7 +88,7 @@ def of_arguments(arguments: Mapping[str, Any], width: int) -> Call:
             call.text.shown += [] if width else literals
         else:
             for flow in (call.text, cells):
-                flow.take(value, is_operand=bool(_QUANTITY.fullmatch(name)))
+                flow.take_read(value, literals, is_operand=bool(_QUANTITY.fullmatch(name)))
     call.columns = dict.fromkeys(range(width), cells)
     return call
 
