@@ -1,0 +1,1 @@
+"""Many questions, durably, on one machine or many."""
