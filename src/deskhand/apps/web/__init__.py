@@ -1,0 +1,1 @@
+"""`deskhand serve`: the page, the HTTP API and the OpenAI-compatible endpoint."""

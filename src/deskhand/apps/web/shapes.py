@@ -1,0 +1,340 @@
+"""Every request, response and event of `/api`. None holds HTML, and every cell is text."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
+
+from deskhand.core.results import StopReason
+
+MAX_QUESTION_CHARS = 100_000
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(extra="forbid", json_schema_serialization_defaults_required=True)
+
+
+class Problem(Shape):
+    """`message` names the cause and the fix. `code` is for programs, and for translation."""
+
+    message: str
+    type: str
+    param: str | None = None
+    code: str
+
+
+class Failure(Shape):
+    """The body of every error, in OpenAI's format."""
+
+    error: Problem
+
+
+class Health(Shape):
+    status: Literal["ok"] = "ok"
+
+
+class Column(Shape):
+    name: str
+    type: str
+
+
+class Table(Shape):
+    name: str
+    columns: list[Column]
+
+
+class Source(Shape):
+    name: str
+    engine: str
+    tables: list[Table]
+
+
+class Suggestion(Shape):
+    """A question to try, made from the schema."""
+
+    en: str
+    zh: str
+
+
+class Limits(Shape):
+    question_chars: int = MAX_QUESTION_CHARS
+    request_bytes: int = 8 * 2**20
+    upload_bytes: int = 100 * 2**20
+    unpacked_bytes: int = 500 * 2**20
+    uploads_per_conversation: int = 20
+    uploads_at_once: int = 4
+    runs_at_once: int = 256
+    approval_seconds: float = 3600
+
+
+class Info(Shape):
+    """`upload_suffixes` is empty if uploads are off. `saves` is false under `--no-save`."""
+
+    version: str
+    model: str
+    tools: list[str]
+    sources: list[Source]
+    caveats: list[str]
+    suggestions: list[Suggestion]
+    upload_suffixes: list[str]
+    saves: bool
+    limits: Limits
+
+
+class Grid(Shape):
+    """Rows as text, so that no digit is lost. A missing value is null."""
+
+    columns: list[str]
+    numeric: list[bool]
+    rows: list[list[str | None]]
+    truncated: bool
+
+
+class UploadedTable(Table):
+    row_count: int
+    first_rows: Grid
+    caveats: list[str]
+
+
+class Upload(Shape):
+    """How a file was read. `encoding` and `separator` are null where they don't apply."""
+
+    name: str
+    bytes: int
+    encoding: str | None
+    separator: str | None
+    tables: list[UploadedTable]
+    suggestions: list[Suggestion]
+
+
+class Span(Shape):
+    """A piece of highlighted code."""
+
+    kind: Literal["plain", "keyword", "function", "string", "number", "comment", "operator"]
+    text: str
+
+
+class Argument(Shape):
+    """`spans` is null unless it is code, and then adds up to `text`."""
+
+    name: str
+    text: str
+    spans: list[Span] | None
+
+
+class Call(Shape):
+    id: str
+    tool: str
+    arguments: list[Argument]
+
+
+class Link(Shape):
+    """`url` is always http or https."""
+
+    url: str
+    title: str
+    excerpt: str
+
+
+class File(Shape):
+    """`url` is a path on this server, and needs the token."""
+
+    name: str
+    url: str
+    is_picture: bool
+
+
+class Step(Call):
+    """`before` and `after` are the result's text around its table, or all of it in `before`."""
+
+    status: Literal["ok", "failed", "interrupted"]
+    seconds: float
+    before: str
+    table: Grid | None
+    after: str
+    files: list[File]
+    links: list[Link]
+
+
+class Figure(Shape):
+    """`source` is a step's id, `question`, `instructions`, `notes` or `today`; null if unchecked.
+
+    `row` and `column` count from 0 in that step's table, if the figure is a cell.
+    """
+
+    text: str
+    source: str | None
+    row: int | None
+    column: int | None
+
+
+Tag = Literal[
+    "p", "heading", "blockquote", "ul", "ol", "li", "hr", "br", "pre", "code", "em", "strong",
+    "s", "a", "table", "thead", "tbody", "tr", "th", "td", "text", "span", "figure",
+]  # fmt: skip
+
+
+class Node(Shape):
+    """A piece of an answer's Markdown. Fields that don't apply to its tag are left out.
+
+    `text` and `span` (highlighted code, in `pre`) have `text`. `figure` has `figure`. `a` has
+    `href`, which is http, https or mailto. The rest have `children`, if any.
+    """
+
+    model_config = ConfigDict(json_schema_serialization_defaults_required=False)
+
+    tag: Tag
+    children: list["Node"] | None = Field(None, exclude_if=lambda value: value is None)
+    text: str | None = Field(None, exclude_if=lambda value: value is None)
+    kind: str | None = Field(None, exclude_if=lambda value: value is None)
+    figure: Figure | None = Field(None, exclude_if=lambda value: value is None)
+    href: str | None = Field(None, exclude_if=lambda value: value is None)
+    level: int | None = Field(None, exclude_if=lambda value: value is None)
+    start: int | None = Field(None, exclude_if=lambda value: value is None)
+    align: str | None = Field(None, exclude_if=lambda value: value is None)
+
+
+class Answer(Shape):
+    """`text` is the Markdown, with a mark after each unchecked figure."""
+
+    text: str
+    nodes: list[Node]
+    figures: list[Figure]
+
+
+class Totals(Shape):
+    """`cost` is in US dollars, or null if the price is unknown."""
+
+    seconds: float
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+    stop_reason: StopReason
+
+
+class Turn(Shape):
+    """`answer` is null if the run was cut short. `totals` isn't stored, so may be null."""
+
+    question: str
+    steps: list[Step]
+    answer: Answer | None
+    totals: Totals | None
+
+
+class Run(Shape):
+    """`seconds` is how long it has run so far."""
+
+    id: str
+    question: str
+    seconds: float
+
+
+class Conversation(Shape):
+    """While `run` is under way, its turn is in its events and not in `turns`."""
+
+    id: str
+    turns: list[Turn]
+    uploads: list[Upload]
+    run: Run | None
+
+
+class Summary(Shape):
+    id: str
+    title: str
+    updated: datetime
+    questions: int
+    is_running: bool
+
+
+class Listing(Shape):
+    conversations: list[Summary]
+    more: bool
+
+
+class Question(Shape):
+    question: str = Field(max_length=MAX_QUESTION_CHARS, pattern=r"\S")
+
+
+class Verdict(Shape):
+    approve: StrictBool
+
+
+class Progress(Shape):
+    """Slow work, such as a download or reading a prompt. One task keeps one `message`."""
+
+    kind: Literal["progress"] = "progress"
+    message: str
+    done: int | None
+    total: int | None
+    unit: str | None
+
+
+class Notice(Shape):
+    kind: Literal["notice"] = "notice"
+    message: str
+
+
+class TurnStarted(Shape):
+    kind: Literal["turn_started"] = "turn_started"
+    turn: int
+
+
+class Delta(Shape):
+    """A piece of the draft or of the reasoning, as plain text."""
+
+    kind: Literal["text_delta", "reasoning_delta"]
+    text: str
+
+
+class DraftWithdrawn(Shape):
+    kind: Literal["draft_withdrawn"] = "draft_withdrawn"
+
+
+class ApprovalAsked(Shape):
+    kind: Literal["approval_asked"] = "approval_asked"
+    call: Call
+    reason: str
+
+
+class ApprovalSettled(Shape):
+    kind: Literal["approval_settled"] = "approval_settled"
+    id: str
+    approved: bool
+
+
+class StepStarted(Shape):
+    kind: Literal["step_started"] = "step_started"
+    call: Call
+
+
+class StepFinished(Shape):
+    kind: Literal["step_finished"] = "step_finished"
+    step: Step
+
+
+class RunEnded(Shape):
+    """Always the last event. `turn` replaces all that the earlier ones built up.
+
+    `conversation` differs from the id asked for only if another process continued it meanwhile.
+    """
+
+    kind: Literal["run_ended"] = "run_ended"
+    outcome: Literal["finished", "stopped", "failed"]
+    error: str | None
+    turn: Turn
+    conversation: str
+
+
+Event = Annotated[
+    Progress
+    | Notice
+    | TurnStarted
+    | Delta
+    | DraftWithdrawn
+    | ApprovalAsked
+    | ApprovalSettled
+    | StepStarted
+    | StepFinished
+    | RunEnded,
+    Field(discriminator="kind"),
+]
