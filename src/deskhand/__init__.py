@@ -6,6 +6,8 @@ from deskhand._lazy import lazy_exports
 
 if TYPE_CHECKING:
     from deskhand.agent import Agent as Agent
+    from deskhand.apps.batch.library import run_batch as run_batch
+    from deskhand.apps.batch.library import run_worker as run_worker
     from deskhand.core.approval import ApprovalRequest as ApprovalRequest
     from deskhand.core.context import RunContext as RunContext
     from deskhand.core.conversation import Conversation as Conversation
@@ -40,6 +42,7 @@ __all__, __getattr__ = lazy_exports(
     __name__,
     {
         "agent": ["Agent"],
+        "apps.batch.library": ["run_batch", "run_worker"],
         "core.approval": ["ApprovalRequest"],
         "core.context": ["RunContext"],
         "core.conversation": ["Conversation"],

@@ -12,6 +12,7 @@ from deskhand import __version__
 from deskhand.apps.cli import exits, flags, streams
 from deskhand.apps.cli.commands import (
     ask,
+    batch,
     call,
     chat,
     doctor,
@@ -22,6 +23,7 @@ from deskhand.apps.cli.commands import (
     models,
     replay,
     tools,
+    worker,
 )
 
 COMMANDS: list[Callable[..., int]] = [
@@ -30,6 +32,8 @@ COMMANDS: list[Callable[..., int]] = [
     log.log,
     replay.replay,
     export.export,
+    batch.batch,
+    worker.worker,
     evaluate.eval,
     call.call,
     mcp.mcp,

@@ -45,6 +45,14 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
 
 
+def span(seconds: float) -> str:
+    """A time that may be long, to the nearest useful unit."""
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes < 60:
+        return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+    return f"{minutes // 60:,} h {minutes % 60} min"
+
+
 def dollars(amount: float | None) -> str:
     if amount is None:
         return "unknown"

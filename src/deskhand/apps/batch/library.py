@@ -1,0 +1,176 @@
+"""A batch from its input to its output, for programs and for the command."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from deskhand.agent import Agent
+from deskhand.apps.batch.files.output import check_out, is_same_file, write_out
+from deskhand.apps.batch.jobs import Jobs, Source
+from deskhand.apps.batch.rows import Outcome, Progress
+from deskhand.core import extras
+from deskhand.core.errors import SetupError
+from deskhand.models.model import Model
+
+Location = str | os.PathLike[str]
+
+
+def run_batch(
+    agent: Agent,
+    rows: Source,
+    out: Location,
+    *,
+    template: str | None = None,
+    sheet: str | None = None,
+    queue: Location | None = None,
+    name: str | None = None,
+    concurrency: int | None = None,
+    max_total_cost: float | None = None,
+    requests_per_minute: float | None = None,
+    retry_failed: bool = False,
+    restart: bool = False,
+    on_progress: Callable[[Progress], None] = lambda _: None,
+    on_notice: Callable[[str], None] = lambda _: None,
+) -> Progress:
+    """Ask a question for each row, and write the answers. After a crash, the same call resumes.
+
+    A failed row, a refused key or the cost limit doesn't raise: see `failed` and `stopped` in the
+    result. Bad rows, or a changed input or agent, raise SetupError before anything is asked.
+
+    Args:
+        rows: A JSON Lines, CSV or xlsx file, or any iterable of questions or of dicts.
+        out: The file of answers. Its suffix chooses the format.
+        template: Builds the question from a row's columns, as in "Where is {city}?".
+        sheet: Which sheet of a workbook to read, if several could be meant.
+        queue: An SQLite file, by default beside `out`, or a PostgreSQL URL to share with workers.
+        name: Tells this batch from others in the queue.
+        concurrency: Rows at once in this process. With PostgreSQL, 0 leaves all to workers.
+        max_total_cost: US dollars for the whole batch, over all of its runs and workers.
+        requests_per_minute: Model requests, over all workers.
+        retry_failed: Ask the failed rows again.
+        restart: Discard what the queue holds of this batch, and ask every row again.
+        on_progress: Hears the counts and the cost, again and again.
+        on_notice: Hears what the command would tell its user.
+    """
+    extras.require("batch", "dbos")
+    with Jobs(rows, template, sheet, on_notice) as jobs:
+        return Destination.checked(jobs, out, queue, name).fill(
+            jobs,
+            agent,
+            concurrency=concurrency,
+            max_total_cost=max_total_cost,
+            requests_per_minute=requests_per_minute,
+            retry_failed=retry_failed,
+            restart=restart,
+            on_progress=on_progress,
+            on_notice=on_notice,
+        )
+
+
+def run_worker(
+    agent: Agent,
+    queue: str,
+    *,
+    concurrency: int | None = None,
+    until_done: bool = False,
+    on_outcome: Callable[[Outcome], None] = lambda _: None,
+    on_notice: Callable[[str], None] = lambda _: None,
+) -> None:
+    """Answer rows of the batches that `run_batch` put in a PostgreSQL queue with a like agent.
+
+    It goes on until Ctrl-C, or with `until_done` until no batch is left running.
+    """
+    extras.require("batch", "dbos")
+    from deskhand.apps.batch.engine import work
+
+    at_once = rows_at_once(agent, concurrency)
+    work(
+        queue,
+        agent,
+        concurrency=at_once,
+        until_done=until_done,
+        on_outcome=on_outcome,
+        on_notice=on_notice,
+    )
+
+
+def rows_at_once(agent: Agent, concurrency: int | None) -> int:
+    """The local model answers one request at a time, so more rows would only wait and time out."""
+    from deskhand.apps.batch.engine import DEFAULT_CONCURRENCY
+
+    if concurrency is not None:
+        return concurrency
+    is_local = isinstance(agent.model, Model) and agent.model.endpoint.provider == "local"
+    return 1 if is_local else DEFAULT_CONCURRENCY
+
+
+@dataclass(frozen=True, slots=True)
+class Destination:
+    """Where a batch's answers go, and where its steps are kept until then."""
+
+    out: Path
+    queue: str | Path
+    name: str
+
+    @classmethod
+    def checked(
+        cls,
+        jobs: Jobs,
+        out: Location,
+        queue: Location | None = None,
+        name: str | None = None,
+        sources: Iterable[str] = (),
+    ) -> "Destination":
+        path = Path(out).expanduser()
+        inputs = [Path(each).expanduser() for each in [*sources, jobs.path] if each]
+        check_out(path, inputs)
+        if isinstance(queue, str) and "://" in queue:
+            # A server is shared, and many people call their file answers.csv.
+            where = hashlib.sha256(os.fsencode(path.parent.resolve())).hexdigest()[:8]
+            return cls(path, queue, name or f"{path.name}-{where}")
+        file = Path(queue or f"{path}.queue").expanduser()
+        if any(is_same_file(file, other) for other in [path, *inputs]):
+            raise SetupError(f"The queue needs a file of its own, not {file}. Change --queue.")
+        return cls(path, file, name or "batch")
+
+    def fill(
+        self,
+        jobs: Jobs,
+        agent: Agent,
+        *,
+        setup: Mapping[str, object] | None = None,
+        concurrency: int | None,
+        on_progress: Callable[[Progress], None],
+        on_notice: Callable[[str], None],
+        **options: Any,
+    ) -> Progress:
+        """Run the batch, with the other `options` of `Batch.run`, and write what came of it."""
+        from deskhand.apps.batch.engine import Batch
+
+        has_begun = False
+
+        def follow(progress: Progress) -> None:
+            nonlocal has_begun
+            has_begun = True
+            on_progress(progress)
+
+        with Batch(self.queue, self.name) as batch:
+            try:
+                progress = batch.run(
+                    jobs,
+                    agent,
+                    setup=setup,
+                    concurrency=rows_at_once(agent, concurrency),
+                    on_progress=follow,
+                    on_notice=on_notice,
+                    **options,
+                )
+            except KeyboardInterrupt:
+                if has_begun:
+                    write_out(self.out, jobs, batch.outcomes(), on_notice)
+                raise
+            write_out(self.out, jobs, batch.outcomes(), on_notice)
+        return progress

@@ -1,0 +1,50 @@
+"""One `deskhand worker`, until it is stopped or the work runs out."""
+
+import functools
+
+from deskhand.apps.batch.library import rows_at_once
+from deskhand.apps.cli import exits
+from deskhand.apps.cli.batching import open_agent
+from deskhand.apps.cli.commands.worker import WorkerFlags
+from deskhand.apps.cli.display.batches import WorkerView
+from deskhand.apps.cli.display.terminal import Terminal
+from deskhand.apps.cli.flags import CommonFlags, ModelFlags, OutputFlags, RunFlags, ToolFlags
+from deskhand.apps.cli.stopping import Terminated, treat_sigterm_as_ctrl_c
+from deskhand.core import extras, jsontext
+
+
+def run(
+    flags: WorkerFlags,
+    tool_flags: ToolFlags,
+    model_flags: ModelFlags,
+    run_flags: RunFlags,
+    output: OutputFlags,
+    common: CommonFlags,
+) -> int:
+    extras.require("batch", "dbos")
+    from deskhand.apps.batch import engine, setups
+
+    terminal, settings = Terminal(), common.settings(tool_flags, run_flags)
+    treat_sigterm_as_ctrl_c()
+    view = WorkerView(terminal)
+    try:
+        with open_agent(settings, model_flags, terminal) as agent, view:
+            engine.work(
+                flags.queue,
+                agent,
+                setup=setups.of_settings(settings),
+                concurrency=rows_at_once(agent, flags.concurrency),
+                until_done=flags.until_done,
+                on_outcome=view.count,
+                on_notice=functools.partial(terminal.note, style="yellow"),
+            )
+    except Terminated:
+        pass  # the usual end of a service, and no failure
+    except KeyboardInterrupt:
+        terminal.note(view.summary())
+        raise
+    terminal.note(view.summary())
+    if common.json:
+        counts = {"done": view.done, "failed": view.failed, "cost": view.cost}
+        terminal.write_json(jsontext.dumps(counts))
+    return exits.OK
