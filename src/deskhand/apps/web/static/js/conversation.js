@@ -1,0 +1,179 @@
+// One open conversation: loads it, asks in it, uploads to it, and follows its run.
+
+import { get, pathOf, post, Refusal, remove } from "./api.js";
+import { el } from "./dom.js";
+import { size } from "./format.js";
+import { t } from "./language.js";
+import { followGrowth } from "./scrolling.js";
+import { eventsOf } from "./stream.js";
+import { LiveTurn } from "./views/live.js";
+import { complain, toast } from "./views/toasts.js";
+import { TurnView } from "./views/turn.js";
+import { UploadView } from "./views/upload.js";
+import { welcome } from "./views/welcome.js";
+
+const TITLE_CHARS = 200;
+
+export class Conversation {
+  title = "";
+  hasTurns = false;
+  /** Each step's view by its id, since a figure may come from an earlier turn. */
+  steps = new Map();
+
+  #info;
+  #listener;
+  #closing = new AbortController();
+  #thread = el("div.thread");
+  #scrollToEnd;
+  #creation = null;
+  #chores = 0;
+  #run = null;
+  #live = null;
+
+  /** `id` is null for a new one, which the server hears of only when there is something in it. */
+  constructor(id, info, listener) {
+    this.id = id;
+    this.#info = info;
+    this.#listener = listener;
+    this.element = el("div.scroller", {}, this.#thread);
+    this.#scrollToEnd = followGrowth(this.element, this.#thread);
+  }
+
+  get signal() {
+    return this.#closing.signal;
+  }
+
+  get state() {
+    if (this.#run) return this.#live.isWaiting ? "waiting" : "running";
+    return this.#chores ? "busy" : "idle";
+  }
+
+  path(...parts) {
+    return pathOf(this.id, ...parts);
+  }
+
+  /** The run goes on at the server. */
+  close() {
+    this.#closing.abort();
+  }
+
+  async load() {
+    try {
+      if (this.id) await this.#busy(() => this.#restore());
+      // The styles show it only while the thread is empty.
+      this.element.append(welcome(this.#info, (question) => this.ask(question)));
+    } catch (error) {
+      if (this.signal.aborted) return;
+      complain(error);
+      if (error.status === 404 || error.status === 422) this.#listener.missing();
+    }
+  }
+
+  /** Resolves to whether the server took the question. */
+  async ask(question) {
+    if (this.state !== "idle") return false;
+    try {
+      await this.#busy(async () => {
+        await this.#exist();
+        this.#follow(await post(this.path("runs"), { json: { question } }));
+      });
+      this.#listener.listed();
+      return true;
+    } catch (error) {
+      complain(error);
+      if (error.status === 409) this.#listener.stale();
+      return false;
+    }
+  }
+
+  stop() {
+    if (this.#run) post(this.path("runs", this.#run.id, "stop")).catch(complain);
+  }
+
+  async upload(files) {
+    if (this.#run) return toast(() => t.uploadLater);
+    await this.#busy(async () => {
+      for (const [file, view] of files.map((file) => [file, this.#addUpload(file.name)])) {
+        await this.#send(file).then(
+          (upload) => view.show(upload),
+          (error) => view.fail(error),
+        );
+      }
+    });
+    this.#listener.listed();
+  }
+
+  async #restore() {
+    const { turns, uploads, run } = await get(this.path(), { signal: this.signal });
+    for (const upload of uploads) this.#addUpload(upload.name).show(upload, turns.length > 0);
+    for (const turn of turns) this.#addTurn(turn.question).finish(turn);
+    if (run) this.#follow(run);
+  }
+
+  async #exist() {
+    if (this.id) return;
+    this.#creation ??= post("api/conversations").finally(() => (this.#creation = null));
+    this.id = (await this.#creation).id;
+  }
+
+  async #busy(work) {
+    this.#chores += 1;
+    this.#listener.changed();
+    try {
+      await work();
+    } finally {
+      this.#chores -= 1;
+      this.#listener.changed();
+    }
+  }
+
+  async #send(file) {
+    const limit = this.#info.limits.upload_bytes;
+    // A browser reports an early refusal of a large body as a broken connection.
+    if (file.size > limit) throw new Refusal(413, { message: t.tooLarge(size(limit)) });
+    await this.#exist();
+    return post(this.path("uploads"), { query: { name: file.name }, body: file });
+  }
+
+  #addUpload(name) {
+    const view = new UploadView(name, {
+      ask: (question) => this.ask(question),
+      remove: () => remove(this.path("uploads"), { query: { name } }).then(this.#listener.listed),
+    });
+    this.#thread.append(view.element);
+    this.#scrollToEnd();
+    return view;
+  }
+
+  #addTurn(question) {
+    const turn = new TurnView(question, this);
+    this.title ||= question.slice(0, TITLE_CHARS);
+    this.hasTurns = true;
+    this.#thread.append(turn.element);
+    return turn;
+  }
+
+  async #follow(run) {
+    const decide = (step, approve) =>
+      post(this.path("runs", run.id, "approvals", step), { json: { approve } });
+    this.#run = run;
+    this.#live = new LiveTurn(this.#addTurn(run.question), run.seconds, decide);
+    this.#scrollToEnd();
+    try {
+      for await (const event of eventsOf(this.path("runs", run.id, "events"), this.signal)) {
+        this.#live.show(event);
+        if (event.kind.startsWith("approval")) this.#listener.changed();
+        if (event.kind === "run_ended") this.id = event.conversation;
+      }
+    } catch (error) {
+      // A restarted server has forgotten the run, but has its finished steps.
+      if (error.status === 404) this.#listener.stale();
+      else if (!this.signal.aborted) complain(error);
+    }
+    this.#live.close();
+    this.#run = null;
+    if (this.signal.aborted) return;
+    this.#listener.changed();
+    this.#listener.listed();
+  }
+}

@@ -1,0 +1,33 @@
+import { t } from "./language.js";
+
+const DAY = 86_400_000;
+
+export function duration(seconds) {
+  if (seconds < 0.9995) return t.milliseconds(Math.max(1, Math.round(seconds * 1000)));
+  return seconds < 9.95 ? t.seconds(seconds.toFixed(1)) : clock(Math.round(seconds));
+}
+
+export function clock(seconds) {
+  const whole = Math.floor(seconds);
+  return whole < 60 ? t.seconds(whole) : t.minutes(Math.floor(whole / 60), whole % 60);
+}
+
+export function cost(dollars) {
+  if (dollars === null) return t.costUnknown;
+  const digits = dollars > 0 && dollars < 0.1 ? { maximumSignificantDigits: 2 } : {};
+  return dollars.toLocaleString(t.locale, { style: "currency", currency: "USD", ...digits });
+}
+
+export function size(bytes) {
+  const units = ["B", "KB", "MB", "GB"];
+  const power = Math.min(Math.floor(Math.log2(bytes || 1) / 10), units.length - 1);
+  return `${Number((bytes / 1024 ** power).toFixed(1))} ${units[power]}`;
+}
+
+/** The heading that a moment is listed under. */
+export function period(moment) {
+  const date = new Date(moment);
+  const days = Math.round((new Date().setHours(0, 0, 0, 0) - date.setHours(0, 0, 0, 0)) / DAY);
+  if (days < 7) return [t.today, t.yesterday][Math.max(days, 0)] ?? t.pastWeek;
+  return date.toLocaleDateString(t.locale, { year: "numeric", month: "long" });
+}

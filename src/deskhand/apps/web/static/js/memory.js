@@ -1,0 +1,24 @@
+// What the browser keeps. Where storage is blocked, the page works on and forgets at a reload.
+
+function shelf(storage) {
+  const held = new Map();
+  return {
+    get(name) {
+      try {
+        return held.get(name) ?? storage().getItem(`deskhand.${name}`);
+      } catch {
+        return null;
+      }
+    },
+    set(name, value) {
+      try {
+        storage().setItem(`deskhand.${name}`, value);
+      } catch {
+        held.set(name, value);
+      }
+    },
+  };
+}
+
+export const forTab = shelf(() => sessionStorage);
+export const forBrowser = shelf(() => localStorage);

@@ -1,0 +1,111 @@
+// One tool call: a line that opens to its code and its result.
+
+import { el, fill } from "../dom.js";
+import { downloadButton } from "../downloads.js";
+import { duration } from "../format.js";
+import { icon, spinner } from "../icons.js";
+import { t, wordFor } from "../language.js";
+import { argumentsOf, block } from "./code.js";
+import { Grid } from "./grid.js";
+import { linkList } from "./links.js";
+
+const FORMATS = { csv: "CSV", xlsx: "Excel", parquet: "Parquet" };
+const GIST_CHARS = 200;
+
+export function toolName(tool) {
+  return wordFor(t.tools, tool) ?? tool;
+}
+
+export class StepView {
+  /** The call, and once it has finished, the whole step. */
+  #step;
+  #conversation;
+  #facts = el("span.facts", {}, spinner());
+  #body = el("div.body");
+  #grid = null;
+  #isTouched = false;
+
+  constructor(call, conversation) {
+    this.#step = call;
+    this.#conversation = conversation;
+    const gist = call.arguments.map(({ text }) => text.slice(0, GIST_CHARS)).join(" · ");
+    const summary = el(
+      "summary",
+      {},
+      el("span.id", {}, call.id),
+      el("b", { title: call.tool }, () => toolName(call.tool)),
+      el("span.gist", {}, gist),
+      this.#facts,
+      icon("chevron"),
+    );
+    const attributes = {
+      "data-step": call.id,
+      ontoggle: () => this.#draw(),
+      onpointerdown: () => (this.#isTouched = true),
+      onfocusin: () => (this.#isTouched = true),
+    };
+    this.element = el("details.step", attributes, summary, this.#body);
+  }
+
+  get isFinished() {
+    return "status" in this.#step;
+  }
+
+  finish(step) {
+    this.#step = step;
+    const { status, table, seconds } = step;
+    this.element.dataset.status = status;
+    fill(
+      this.#facts,
+      status !== "ok" && el("span.status", {}, () => t.statuses[status]),
+      table && el("span", {}, () => t.rows(table.rows.length, table.truncated)),
+      status !== "interrupted" && el("span", {}, () => duration(seconds)),
+    );
+    this.#body.replaceChildren();
+    this.#draw();
+  }
+
+  open() {
+    this.element.open = true;
+    this.#draw();
+  }
+
+  /** Makes room for what comes next, unless the reader is using it. */
+  fold() {
+    if (!this.#isTouched) this.element.open = false;
+  }
+
+  /** Opens, and returns the cell that a figure came from, or the result if it is no cell. */
+  reveal({ row, column }) {
+    this.#isTouched = true;
+    this.open();
+    const cell = row === null || column === null ? null : this.#grid?.cell(row, column);
+    return cell ?? this.#body.querySelector(".result") ?? this.#body;
+  }
+
+  // Only when open, so that a long conversation loads without building all of its tables.
+  #draw() {
+    if (!this.element.open || this.#body.childElementCount) return;
+    fill(this.#body, argumentsOf(this.#step), this.isFinished && this.#result());
+  }
+
+  #result() {
+    const { before, table, after, links } = this.#step;
+    const text = (words) => words.trim() && el("div.output", {}, block(words));
+    this.#grid = table && new Grid(table);
+    const read = [text(before), this.#grid?.element, text(after)];
+    return el("div.result", {}, links.length > 0 && linkList(links), read, table && this.#footer());
+  }
+
+  #footer() {
+    const { id, table } = this.#step;
+    const path = this.#conversation.path("steps", id, "table");
+    const button = ([format, title]) => {
+      const label = () => t.downloadTable(id, title);
+      return downloadButton({ path, query: { format }, name: `${id}.${format}`, label }, title);
+    };
+    const count = table.rows.length;
+    const extent = el("span", {}, () => (table.truncated ? t.onlyFirst(count) : t.rows(count)));
+    return el("footer", {}, extent, el("span", {}, Object.entries(FORMATS).map(button)));
+  }
+}

@@ -1,0 +1,113 @@
+// A question with its steps, its answer, its charts, and what it took.
+
+import { el, fill } from "../dom.js";
+import { cost, duration } from "../format.js";
+import { icon, iconButton } from "../icons.js";
+import { t, wordFor } from "../language.js";
+import { fileView } from "./files.js";
+import { note } from "./notes.js";
+import { prose } from "./prose.js";
+import { StepView } from "./step.js";
+import { complain, toast } from "./toasts.js";
+
+const LONG_QUESTION = 160;
+
+export class TurnView {
+  /** For what shows only during the run. */
+  live = el("div.live");
+
+  #question;
+  #conversation;
+  #views = new Map();
+  #notices = el("div.notices");
+  #steps = el("div.card.steps");
+  #answer = el("div.answer");
+  #files = el("div.files");
+
+  constructor(question, conversation) {
+    this.#question = question;
+    this.#conversation = conversation;
+    const heading = el(question.length > LONG_QUESTION ? "h2.long" : "h2", {}, question);
+    const parts = [this.#notices, this.#steps, this.#answer, this.#files, this.live];
+    this.element = el("article.turn", {}, heading, parts);
+  }
+
+  addNotice(message) {
+    this.#notices.append(note(message));
+  }
+
+  startStep(call) {
+    for (const view of this.#views.values()) if (view.isFinished) view.fold();
+    this.#viewOf(call).open();
+  }
+
+  finishStep(step) {
+    const view = this.#viewOf(step);
+    if (view.isFinished) return;
+    view.finish(step);
+    const { signal } = this.#conversation;
+    this.#files.append(...step.files.map((file) => fileView(step.id, file, signal)));
+  }
+
+  /** `ending` is the run's last event, which a stored turn doesn't have. */
+  finish({ steps, answer, totals }, ending = null) {
+    for (const step of steps) this.finishStep(step);
+    for (const view of this.#views.values()) {
+      if (!view.isFinished) view.element.remove();
+      else if (answer) view.fold();
+    }
+    if (answer) fill(this.#answer, prose(answer.nodes, this.#conversation.steps));
+    const cutShort = () => wordFor(t.stopReasons, totals?.stop_reason);
+    const parts = [
+      !answer && this.#noAnswer(ending),
+      cutShort() && note(cutShort, { tone: "doubt" }),
+      (answer || totals) && this.#footer(answer, totals),
+    ];
+    this.element.append(...parts.filter(Boolean));
+  }
+
+  #viewOf(call) {
+    if (!this.#views.has(call.id)) {
+      const view = new StepView(call, this.#conversation);
+      this.#views.set(call.id, view);
+      this.#conversation.steps.set(call.id, view);
+      // A call that waited for approval starts after later ones.
+      const isLater = ({ dataset }) => Number(dataset.step.slice(1)) > Number(call.id.slice(1));
+      this.#steps.insertBefore(view.element, [...this.#steps.children].find(isLater) ?? null);
+    }
+    return this.#views.get(call.id);
+  }
+
+  #noAnswer(ending) {
+    const onclick = () => this.#conversation.ask(this.#question);
+    const action = el("button.again", { onclick }, () => t.askAgain);
+    if (ending?.outcome === "failed") return note(ending.error, { tone: "bad", action });
+    return note(() => (ending ? t.stopped : t.noAnswer), { action });
+  }
+
+  #footer(answer, totals) {
+    const figures = answer?.figures ?? [];
+    const traced = figures.filter(({ source }) => this.#conversation.steps.has(source)).length;
+    const unchecked = figures.filter(({ source }) => source === null).length;
+    const tally = (kind, mark, help, words) => el(`span.${kind}`, { title: help }, icon(mark), words);
+    return el(
+      "footer.totals",
+      {},
+      traced > 0 && tally("good", "check", () => t.tracedHelp, () => t.traced(traced)),
+      unchecked > 0 && tally("doubt", "alert", () => t.uncheckedHelp, () => t.notTraced(unchecked)),
+      totals && spending(totals),
+      // Browsers offer the clipboard only on localhost and over HTTPS.
+      answer && navigator.clipboard && iconButton("copy", () => t.copy, () => copy(answer.text)),
+    );
+  }
+}
+
+function spending({ seconds, input_tokens, output_tokens, cost: dollars }) {
+  const words = () => [duration(seconds), t.tokens(input_tokens + output_tokens), cost(dollars)];
+  const title = () => t.tokensInAndOut(input_tokens, output_tokens);
+  return el("span.spending", { title }, () => words().join(" · "));
+}
+
+function copy(text) {
+  navigator.clipboard.writeText(text).then(() => toast(() => t.copied, icon("check")), complain);
+}
