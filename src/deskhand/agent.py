@@ -9,7 +9,7 @@ from typing import Any, Protocol, Self
 
 import pydantic
 
-from deskhand.core import jsontext, secrets
+from deskhand.core import journal, jsontext, secrets
 from deskhand.core.approval import Approver, Policy
 from deskhand.core.context import RunContext
 from deskhand.core.conversation import Conversation
@@ -118,6 +118,14 @@ class Agent:
             on_failure.pop_all()
         self._setup = Setup(self.tools, self.limits, self.policy, store, shape)
 
+    @property
+    def output_schema(self) -> dict[str, Any] | None:
+        return self._setup.output_type.schema if self._setup.output_type else None
+
+    @property
+    def router_model(self) -> ChatModel | None:
+        return self._routing.model if self._routing else None
+
     def _routing_by(self, router: Router | bool | None) -> Shortlister | None:
         routing = (router if isinstance(router, Router) else Router()).over(
             self.tools, cache_folder(), lambda name, settings: choose_model(name, settings).model
@@ -162,7 +170,8 @@ class Agent:
         tables = Tables(steps, {tool.name: tool.read_whole for tool in self.tools})
         question = jsontext.encodable(question)
         with Watch(self.model, self.limits, self._tracer, question, conversation.id) as session:
-            run = RunContext(question, context, steps, tables, self._workspace, session)
+            workspace = journal.current().workspace or self._workspace
+            run = RunContext(question, context, steps, tables, workspace, session)
             routing = self._routing
             loop = run_loop(
                 self._setup,

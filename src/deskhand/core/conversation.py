@@ -112,7 +112,6 @@ def to_record(message: Message) -> dict[str, Any]:
 
 
 def _store_call(call: ToolCall, step: Step) -> dict[str, Any]:
-    result = step.result
     return {
         "id": call.id,
         "name": call.name,
@@ -121,18 +120,22 @@ def _store_call(call: ToolCall, step: Step) -> dict[str, Any]:
         "extra": call.extra,
         "step": step.id,
         "seconds": step.seconds,
-        "result": {
-            "ok": result.ok,
-            "text": result.text,
-            "columns": result.columns,
-            "rows": [[_store_cell(cell) for cell in row] for row in result.rows],
-            "truncated": result.truncated,
-            "files": [str(path) for path in result.files],
-            "links": [dataclasses.asdict(link) for link in result.links],
-            "public": result.public,
-            "outside": result.outside,
-            "next_move": result.next_move,
-        },
+        "result": result_to_record(step.result),
+    }
+
+
+def result_to_record(result: ToolResult) -> dict[str, Any]:
+    return {
+        "ok": result.ok,
+        "text": result.text,
+        "columns": result.columns,
+        "rows": [[_store_cell(cell) for cell in row] for row in result.rows],
+        "truncated": result.truncated,
+        "files": [str(path) for path in result.files],
+        "links": [dataclasses.asdict(link) for link in result.links],
+        "public": result.public,
+        "outside": result.outside,
+        "next_move": result.next_move,
     }
 
 
@@ -152,15 +155,18 @@ def from_record(stored: dict[str, Any]) -> Message:
 
 
 def _load_step(call: dict[str, Any]) -> Step:
-    result = {
-        **call["result"],
-        "rows": [[_load_cell(cell) for cell in row] for row in call["result"]["rows"]],
-        "files": [Path(path) for path in call["result"]["files"]],
-        "links": [Link(**link) for link in call["result"]["links"]],
+    result = result_from_record(call["result"])
+    return Step(call["step"], call["name"], call["arguments"], call["seconds"], result)
+
+
+def result_from_record(stored: dict[str, Any]) -> ToolResult:
+    fields = {
+        **stored,
+        "rows": [[_load_cell(cell) for cell in row] for row in stored["rows"]],
+        "files": [Path(path) for path in stored["files"]],
+        "links": [Link(**link) for link in stored["links"]],
     }
-    return Step(
-        call["step"], call["name"], call["arguments"], call["seconds"], ToolResult(**result)
-    )
+    return ToolResult(**fields)
 
 
 # Other cells are stored as {tag: form}. A datetime is also a date, so it comes first.

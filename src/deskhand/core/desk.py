@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from deskhand.core import journal
 from deskhand.core.errors import ContextExceeded, SetupError
 from deskhand.core.messages import Message, ToolRound, UserMessage
 from deskhand.core.model import Offer
@@ -44,7 +45,8 @@ class Desk:
         for tool in self._tools:
             if tool.name not in before:
                 tool.warm()
-        self.offers[:] = await make_offers(self._tools, self._asked.text, prompt_tokens)
+        offers = await make_offers(self._tools, self._asked.text, prompt_tokens)
+        self.offers[:] = await journal.current().briefed(offers)
         self._fixed_tokens = offer_tokens(self.offers) + self._own_tokens
         self._window = Window(self._earlier, self._asked, prompt_tokens - self._fixed_tokens)
         for round_ in self._rounds:

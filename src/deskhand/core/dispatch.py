@@ -3,10 +3,11 @@
 import asyncio
 import copy
 import dataclasses
+import functools
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
-from deskhand.core import secrets
+from deskhand.core import journal, secrets
 from deskhand.core.approval import Gate
 from deskhand.core.context import RunContext
 from deskhand.core.errors import ToolError
@@ -53,7 +54,9 @@ class Dispatch:
         async with asyncio.TaskGroup() as group:
             for step_id, call in self._calls.items():
                 needed = [tasks[name] for name in self._names_in(call) if name in tasks]
-                tasks[step_id] = group.create_task(self._run_one(step_id, needed, on_step, emit))
+                entry = journal.current().entry(call, self._tools.get(call.name))
+                running = self._run_one(step_id, needed, entry, on_step, emit)
+                tasks[step_id] = group.create_task(running)
 
     def _names_in(self, call: ToolCall) -> list[str]:
         """A model may ask for a query and for its chart in one turn."""
@@ -64,6 +67,7 @@ class Dispatch:
         self,
         step_id: str,
         needed: list[asyncio.Task[None]],
+        entry: journal.ToolEntry,
         on_step: OnStep | None,
         emit: Emit,
     ) -> None:
@@ -75,11 +79,11 @@ class Dispatch:
         async def work() -> ToolResult:
             return self._labelled(step_id, refusal or await self._result_of(call))
 
-        observer = self._run.observer
+        observer, kept = self._run.observer, functools.partial(entry, refusal, work)
         async with self._slots:
             emit(StepStarted(step_id, call.name, call.arguments))
             started = time.perf_counter()
-            result = await (observer.tool_call(step_id, call, work) if observer else work())
+            result = await (observer.tool_call(step_id, call, kept) if observer else kept())
         step = Step(step_id, call.name, call.arguments, time.perf_counter() - started, result)
         self._steps[step_id] = step
         if on_step:

@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from deskhand.core import evidence
+from deskhand.core import evidence, journal
 from deskhand.core.approval import Gate, Policy
 from deskhand.core.context import RunContext
 from deskhand.core.conversation import Conversation
@@ -65,10 +65,11 @@ async def run_loop(
             yield event
 
     selection = starting.result
-    asked, today = UserMessage(run.question), datetime.date.today()
+    asked = UserMessage(run.question)
     history = [*conversation.messages, asked]
     desk = Desk(selection, conversation.messages, asked, instructions)
     await desk.fit(model.prompt_tokens)
+    today = journal.current().today()
     referee = _referee(setup, desk, history, instructions, today, is_small=model.is_small)
     gate = Gate(setup.policy, run, history, desk.offers)
     recorder = Recorder(conversation, asked, setup.store)

@@ -19,6 +19,8 @@ class Offer:
 
     tool: Tool
     briefing: Briefing
+    #: The briefing is from before a resume, so the tool can't say what is private in it.
+    is_outdated: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,6 +28,20 @@ class Usage:
 
 
 @dataclass(frozen=True, slots=True)
+class Bill:
+    """Tokens, and their cost in US dollars, which is None once any part has no price."""
+
+    usage: Usage = Usage()
+    cost: float | None = 0.0
+
+    def plus(self, usage: Usage, cost: float | None) -> "Bill":
+        if not usage.requests:
+            return self
+        total = None if self.cost is None or cost is None else self.cost + cost
+        return Bill(self.usage + usage, total)
+
+
+@dataclass(frozen=True, slots=True)
 class Price:
     """US dollars for a million tokens. Cached input costs `input` unless `cached` is given."""
 

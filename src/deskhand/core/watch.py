@@ -3,13 +3,14 @@
 from contextvars import ContextVar
 from typing import Self
 
+from deskhand.core import journal
 from deskhand.core.errors import SetupError
 from deskhand.core.limits import Limits
 from deskhand.core.messages import AssistantMessage, ToolCall
 from deskhand.core.model import ChatModel, Emit, ModelSession, Prompt
 from deskhand.core.observer import Observer, Tracer, Work
 from deskhand.core.results import RunResult, ToolResult
-from deskhand.core.usage import Usage
+from deskhand.core.usage import Bill, Usage
 
 #: The run whose tool is running here, and that tool's name.
 _CALLER: ContextVar["tuple[Watch, str] | None"] = ContextVar("deskhand_caller", default=None)
@@ -19,13 +20,20 @@ class _Session:
     """Stands in for a model's session, and adds what others spent on its behalf."""
 
     def __init__(self, model: ChatModel, observer: Observer | None) -> None:
-        self._model, self._own, self._observer = model, model.session(), observer
+        self._journal = journal.current()
+        self._model, self._own, self._observer = model, self._journal.session(model), observer
         self._others: list[ModelSession] = []
         self.last_prompt: Prompt | None = None
 
+    def _bill(self) -> Bill:
+        bill = Bill(self._own.usage, self._own.cost)
+        for other in self._others:
+            bill = bill.plus(other.usage, other.cost)
+        return bill
+
     @property
     def usage(self) -> Usage:
-        return sum((other.usage for other in self._others), self._own.usage)
+        return self._bill().usage
 
     @usage.setter
     def usage(self, _: Usage) -> None:
@@ -33,8 +41,7 @@ class _Session:
 
     @property
     def cost(self) -> float | None:
-        costs = [self._own.cost, *(other.cost for other in self._others if other.usage.requests)]
-        return None if None in costs else sum(cost or 0.0 for cost in costs)
+        return self._bill().cost
 
     @cost.setter
     def cost(self, _: float | None) -> None:
@@ -86,6 +93,9 @@ class Watch(_Session):
             self._observer = self._tracer.observe(model, question, conversation_id, name)
         if caller:
             caller._others.append(self)
+
+    def _bill(self) -> Bill:
+        return super()._bill().plus(self._journal.recalled.usage, self._journal.recalled.cost)
 
     def session_of(self, model: ChatModel) -> ModelSession:
         """A second model's session, billed to this run and traced in it. Close it yourself."""

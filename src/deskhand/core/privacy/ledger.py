@@ -63,7 +63,8 @@ class Ledger:
     def _given(self) -> _Found:
         found: _Found = {}
         for offer in self._briefed:
-            cells = offer.tool.private_in(offer.briefing)
+            whole = [("", offer.briefing.text)] if offer.is_outdated else []
+            cells = [*offer.tool.private_in(offer.briefing), *whole]
             found |= _keyed(_in_cells(cells), f"the notes and samples of {offer.tool.name}")
         passed_in = (m.text for m in self._answers() if m.imported)
         return found | _keyed(_in_cells(("", text) for text in passed_in), "the history")
