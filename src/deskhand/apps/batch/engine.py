@@ -1,13 +1,29 @@
 """Starts or resumes a batch, reads its outcomes, and lends a hand with other people's."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Self
 
 from deskhand.agent import Agent
+from deskhand.apps.batch import setups
+from deskhand.apps.batch.answering import Hand
+from deskhand.apps.batch.database import is_shared
+from deskhand.apps.batch.leaving import Leaving
+from deskhand.apps.batch.ledger import Ledger
+from deskhand.apps.batch.queue import Entry, Queue, digest_of
 from deskhand.apps.batch.rows import Job, Outcome, Progress
+from deskhand.apps.batch.shift import TICK_SECONDS, Shift
+from deskhand.apps.batch.steps import SaveFile
+from deskhand.apps.batch.throttle import needs_price
+from deskhand.core.errors import SetupError, StoreError
+from deskhand.core.secrets import one_line
 
 DEFAULT_CONCURRENCY = 8
+MAX_CONCURRENCY = 1000
+
+_START_ANEW = "Undo that to resume, or add --restart to discard its answers and begin again."
 
 
 class Batch:
@@ -19,7 +35,8 @@ class Batch:
     """
 
     def __init__(self, queue: str | Path, name: str = "batch") -> None:
-        raise NotImplementedError
+        self._queue, self._name = Queue(queue), name
+        self._id: str | None = None
 
     def run(
         self,
@@ -32,6 +49,7 @@ class Batch:
         requests_per_minute: float | None = None,
         retry_failed: bool = False,
         restart: bool = False,
+        save_file: SaveFile | None = None,
         on_progress: Callable[[Progress], None] = lambda _: None,
         on_notice: Callable[[str], None] = lambda _: None,
     ) -> Progress:
@@ -47,15 +65,65 @@ class Batch:
                 that is `setups.of_settings(settings)`.
             concurrency: Rows at once in this process. With PostgreSQL, 0 leaves all to workers.
             restart: Discard what the queue has under this name, and begin again.
+            save_file: Gets each file that a tool makes, before the row's own are deleted.
+            on_progress: First called before any row runs. All callbacks run in other threads.
         """
-        raise NotImplementedError
+        database, leaving = self._queue.database, Leaving()
+        _check_concurrency(concurrency, least=0 if database.is_shared else 1)
+        _check_limit("--max-total-cost", max_total_cost)
+        _check_limit("--requests-per-minute", requests_per_minute)
+        if max_total_cost is not None and not agent.model.has_price:
+            raise SetupError(needs_price(agent.model))
+        if iter(jobs) is jobs:
+            raise SetupError("The jobs are read more than once. Pass a list, not an iterator.")
+        fingerprint, database.on_notice = setups.fingerprint(agent, setup), on_notice
+
+        def main() -> Progress:
+            self._id = batch = self._accept(jobs, fingerprint, restart=restart).id
+            if retry_failed:
+                self._queue.retry_failed(batch)
+            self._queue.open(batch, max_total_cost, requests_per_minute)
+            ledger = Ledger(database, batch)
+            on_progress(progress := ledger.progress())
+            while progress.done < progress.total and not (
+                progress.stopped or leaving.asked.is_set()
+            ):
+                shift = Shift(self._queue, batch, leaving, on_progress)
+                if concurrency:
+                    shift.work(Hand(agent, concurrency, save_file))
+                else:
+                    shift.watch()
+                on_progress(progress := ledger.progress())
+            return progress
+
+        database.impatient.clear()
+        with leaving.setting(database.impatient):
+            return leaving.run(main, on_notice)
+
+    def _accept(self, jobs: Iterable[Job], setup: dict[str, str], *, restart: bool) -> Entry:
+        entry = self._queue.find(self._name)
+        if entry and (restart or not entry.inputs):
+            self._queue.discard(entry.id)
+            entry = None
+        is_new = entry is None and self._queue.add(self._name, jobs, setup)
+        if (entry := entry or self._queue.find(self._name)) is None:
+            raise StoreError("Another command is restarting this batch. Let it go on alone.")
+        if not is_new and entry.inputs != digest_of(jobs):
+            raise SetupError(f"The input has changed since this batch began. {_START_ANEW}")
+        if changed := setups.differences(entry.setup, setup):
+            raise SetupError(
+                f"The set-up has changed since this batch began: {changed}. {_START_ANEW}"
+            )
+        return entry
 
     def outcomes(self) -> Iterator[Outcome]:
         """One for each job, in order, read a page at a time."""
-        raise NotImplementedError
+        entry = None if self._id else self._queue.find(self._name)
+        batch = entry.id if entry else self._id
+        return Ledger(self._queue.database, batch).outcomes() if batch else iter(())
 
     def close(self) -> None:
-        raise NotImplementedError
+        self._queue.close()
 
     def __enter__(self) -> Self:
         return self
@@ -71,12 +139,62 @@ def work(
     setup: Mapping[str, object] | None = None,
     concurrency: int = DEFAULT_CONCURRENCY,
     until_done: bool = False,
+    save_file: SaveFile | None = None,
     on_outcome: Callable[[Outcome], None] = lambda _: None,
     on_notice: Callable[[str], None] = lambda _: None,
 ) -> None:
     """Answer rows of every batch in a PostgreSQL queue that has this set-up, until Ctrl-C.
 
     Raises SetupError, naming the differences, if all the work that it first finds has another
-    set-up. With `until_done`, it returns once it has seen a batch and none is left running.
+    set-up. Batches are taken one at a time, oldest first. With `until_done`, it returns once it
+    has worked on one and none is left.
     """
-    raise NotImplementedError
+    if not is_shared(queue):
+        raise SetupError("Workers share a PostgreSQL queue. Give --queue a postgresql:// URL.")
+    _check_concurrency(concurrency, least=1)
+    hand, leaving = Hand(agent, concurrency, save_file, on_outcome), Leaving()
+    fingerprint = setups.fingerprint(agent, setup)
+
+    def main() -> None:
+        has_worked, refused = False, set[str]()
+        while not leaving.asked.is_set():
+            running = opened.running()
+            if mine := next((entry for entry in running if entry.setup == fingerprint), None):
+                on_notice(f"Working on {one_line(mine.name)}.")
+                Shift(opened, mine.id, leaving, lambda _: None).work(hand)
+                if stopped := Ledger(opened.database, mine.id).progress().stopped:
+                    on_notice(stopped)
+                has_worked = True
+                continue
+            if running and not has_worked:
+                raise SetupError(_refusal(running[0], fingerprint))
+            if until_done and has_worked:
+                return
+            for entry in running:
+                if entry.id not in refused:
+                    on_notice(_refusal(entry, fingerprint))
+            refused = {entry.id for entry in running}
+            leaving.asked.wait(TICK_SECONDS)
+
+    with closing(Queue(queue)) as opened, leaving.setting(opened.database.impatient):
+        opened.database.on_notice = on_notice
+        leaving.run(main, on_notice)
+
+
+def _refusal(entry: Entry, setup: dict[str, str]) -> str:
+    return (
+        f"This worker refuses {one_line(entry.name)}, whose set-up differs in: "
+        f"{one_line(setups.differences(entry.setup, setup))}. Give it that batch's flags and files."
+    )
+
+
+def _check_concurrency(concurrency: int, *, least: int) -> None:
+    if not isinstance(concurrency, int) or not least <= concurrency <= MAX_CONCURRENCY:
+        raise SetupError(
+            f"--concurrency must be from {least} to {MAX_CONCURRENCY:,} here, not {concurrency!r}."
+        )
+
+
+def _check_limit(flag: str, value: float | None) -> None:
+    if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
+        raise SetupError(f"{flag} must be a number above 0, not {value!r}.")

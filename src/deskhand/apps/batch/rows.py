@@ -26,6 +26,7 @@ class Outcome:
             isn't safe to repeat; or `unfinished`, when the batch stopped before this row ended.
         cost: In US dollars, failed attempts included. None if the price is unknown.
         error: One line, empty unless the row failed.
+        files: Where the charts and other files of its tools were saved.
     """
 
     id: str
@@ -35,10 +36,11 @@ class Outcome:
     cost: float | None = None
     error: str = ""
     usage: Usage = field(default_factory=Usage)
+    files: list[str] = field(default_factory=list)
 
     @property
     def has_failed(self) -> bool:
-        return self.stop_reason in (ERROR, INTERRUPTED)
+        return bool(self.error)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,108 @@
+"""One process's go at one row: what it has spent, and the ways in which it can be cut short."""
+
+import asyncio
+import functools
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from typing import NoReturn, TypeVar
+
+import sqlalchemy as sa
+from dbos import StepReservation
+from dbos._error import DBOSBaseException, DBOSUnexpectedStepError
+
+from deskhand.apps.batch.encoding import Record
+from deskhand.apps.batch.ledger import Ledger
+from deskhand.apps.batch.sessions import Send
+from deskhand.apps.batch.throttle import Throttle, stops_the_batch
+from deskhand.core.errors import DeskhandError, SetupError, StoreError
+from deskhand.core.model import ChatModel
+from deskhand.core.threads import in_thread
+from deskhand.core.usage import Bill
+
+T = TypeVar("T")
+
+
+class Paused(Exception):
+    """The row is to wait for another run. With a `cause`, this process can do no more rows."""
+
+    def __init__(self, cause: DeskhandError | None = None) -> None:
+        self.cause = cause
+
+
+class Attempt:
+    def __init__(
+        self, ledger: Ledger, throttle: Throttle, worker: str, number: int, attempt: int
+    ) -> None:
+        self.ledger, self._throttle, self._key = ledger, throttle, (worker, number, attempt)
+        #: Gets the exception that ends it from outside the loop.
+        self.cut_short: Future[BaseException] = Future()
+        #: Calls in flight to tools that aren't safe to repeat.
+        self.unsafe_calls = 0
+        self._booked = 0.0
+
+    async def abandon(self, why: BaseException) -> NoReturn:
+        """Wait to be cancelled. If `why` were raised, the loop would catch it, or DBOS keep it."""
+        with suppress(InvalidStateError):
+            self.cut_short.set_result(why)
+        raise await asyncio.Future[BaseException]()
+
+    async def blocking(self, work: Callable[[], T]) -> T:
+        try:
+            return await in_thread(work)
+        except StoreError as error:
+            await self.abandon(Paused(error))
+
+    async def step(self, place: StepReservation, name: str, work: Send) -> Record:
+        """Do the work and keep what it gives or raises, unless that was kept before."""
+        own_error: Exception | None = None
+
+        async def noting_errors() -> Record:
+            nonlocal own_error
+            try:
+                return await work()
+            except Exception as error:
+                own_error = error
+                raise
+
+        try:
+            return await place.run_async({"name": name}, noting_errors)
+        except DBOSBaseException as error:  # the row is someone else's now
+            await self.abandon(error)
+        except DBOSUnexpectedStepError:
+            changed = "The row took another course when it was resumed. Use --retry-failed."
+            await self.abandon(DeskhandError(changed))
+        except (sa.exc.SQLAlchemyError, StoreError) as error:
+            if error is own_error:
+                raise
+            await self.abandon(Paused(self.ledger.database.failure(error)))
+
+    async def start(self, starting: Awaitable[None]) -> None:
+        try:
+            await self._watching(starting)
+        except SetupError as error:  # no fault of this row's
+            await self.abandon(Paused(error))
+
+    async def send(self, model: ChatModel, send: Send, so_far: Bill, *, must_go: bool) -> Record:
+        """Make a request when the limits allow. What the row has spent is booked first."""
+        spent = so_far.cost or 0.0
+
+        def admit() -> bool:
+            if spent > self._booked:
+                self.ledger.book(*self._key, spent)
+                self._booked = spent
+            return self._throttle.admit(model, must_go=must_go)
+
+        if not await self.blocking(admit):
+            await self.abandon(Paused())
+        return await self._watching(send())
+
+    async def _watching(self, work: Awaitable[T]) -> T:
+        try:
+            return await work
+        except Exception as error:
+            if not stops_the_batch(error):
+                raise
+            self._throttle.closed.set()
+            await self.blocking(functools.partial(self._throttle.stop, str(error)))
+            await self.abandon(Paused())

@@ -1,0 +1,107 @@
+"""How values are written to the queue: as JSON, with no secret, and never with pickle."""
+
+import base64
+import dataclasses
+import json
+from typing import Any
+
+from dbos import Serializer
+
+from deskhand.apps.batch.rows import Outcome
+from deskhand.apps.failures import explain
+from deskhand.core import jsontext, secrets
+from deskhand.core.conversation import result_from_record, result_to_record
+from deskhand.core.errors import ContextExceeded, DeskhandError, ModelError, SetupError
+from deskhand.core.messages import AssistantMessage, ToolCall
+from deskhand.core.results import ToolResult
+from deskhand.core.usage import Bill, Usage
+from deskhand.core.workspace import Workspace
+from deskhand.models.completion import Completion, RawCall
+from deskhand.models.failures import PassingError
+from deskhand.store.hiding import Hider
+
+Record = dict[str, Any]
+
+#: A larger whole table isn't kept. After a resume, the model is told to make it again.
+MAX_SPILL_BYTES = 32 * 1024 * 1024
+
+# The loop treats these differently, so a recalled error must be of the same kind. Subclasses first.
+_ERRORS: dict[type[DeskhandError], tuple[str, ...]] = {
+    ContextExceeded: ("status", "limit"),
+    PassingError: ("status", "retry_after"),
+    ModelError: ("status",),
+    SetupError: (),
+    DeskhandError: (),
+}
+_HIDER = Hider()
+
+
+def dumps(value: object) -> str:
+    """Plain ASCII, since PostgreSQL takes neither a NUL nor half a surrogate pair."""
+    return json.dumps(_HIDER.value(value), separators=(",", ":"), default=str)
+
+
+class JsonOnly(Serializer):
+    def name(self) -> str:
+        return "deskhand_json"
+
+    def serialize(self, data: Any) -> str:
+        if not isinstance(data, Exception):
+            return dumps({"value": data})
+        kind = next((kind for kind in _ERRORS if isinstance(data, kind)), DeskhandError)
+        fields = {name: getattr(data, name) for name in _ERRORS[kind]}
+        return dumps({"error": kind.__name__, "message": explain(data), "fields": fields})
+
+    def deserialize(self, serialized_data: str) -> Any:
+        stored = json.loads(serialized_data)
+        if "error" not in stored:
+            return stored["value"]
+        [kind] = (kind for kind in _ERRORS if kind.__name__ == stored["error"])
+        return kind(stored["message"], **stored["fields"])
+
+
+def bill_from(stored: Record) -> Bill:
+    return Bill(Usage(**stored["usage"]), stored["cost"])
+
+
+def completion_from(stored: Record) -> Completion:
+    calls = [RawCall(**call) for call in stored["calls"]]
+    usage = stored["usage"] and Usage(**stored["usage"])
+    return Completion(**{**stored, "calls": calls, "usage": usage})
+
+
+def completion_record(completion: Completion) -> Record:
+    return {**dataclasses.asdict(completion), "pieces": [completion.text]}
+
+
+def reply_from(stored: Record) -> AssistantMessage:
+    calls = tuple(ToolCall(**call) for call in stored["calls"])
+    return AssistantMessage(**{**stored, "calls": calls, "figures": ()})
+
+
+def outcome_from(stored: Record) -> Outcome:
+    return Outcome(**{**stored, "usage": Usage(**stored["usage"])})
+
+
+def result_record(result: ToolResult) -> Record:
+    stored = result_to_record(_HIDER.value(result))
+    spill = result.spill
+    if spill and spill.is_file() and spill.stat().st_size <= MAX_SPILL_BYTES:
+        table = spill.read_bytes()
+        if not _HIDER.finds_any(table):
+            return {"result": stored, "table": base64.b64encode(table).decode()}
+    return {"result": stored}
+
+
+def result_from(stored: Record, workspace: Workspace) -> ToolResult:
+    result = result_from_record(stored["result"])
+    if "table" not in stored:
+        return result
+    spill = workspace.new_folder() / "table.arrow"
+    spill.write_bytes(base64.b64decode(stored["table"]))
+    return dataclasses.replace(result, spill=spill)
+
+
+def storable(text: str) -> str:
+    """For a column that is compared or shown as it is."""
+    return jsontext.encodable(secrets.hide_known(text)).replace("\0", "")
