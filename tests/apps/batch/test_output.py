@@ -48,6 +48,7 @@ def test_json_lines_keep_types():
         "cost": 0.3,
         "tokens": 12,
         "error": None,
+        "files": [],
     }
     assert (second["id"], second["cost"], second["error"]) == (2, None, "It failed.")
     assert third["stop_reason"] == "unfinished"
@@ -107,7 +108,7 @@ def test_earlier_answers_are_kept_only_if_the_new_file_lacks_them(name):
     assert Path(copy).read_bytes() == before
 
 
-@pytest.mark.parametrize("cell", ["I2", "C3"])
+@pytest.mark.parametrize("cell", ["J2", "C3"])
 def test_what_someone_typed_between_two_runs_is_kept(cell):
     write("out.xlsx", PARTIAL)
     book = openpyxl.load_workbook("out.xlsx")

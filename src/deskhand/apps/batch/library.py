@@ -11,6 +11,7 @@ from deskhand.agent import Agent
 from deskhand.apps.batch.files.output import check_out, is_same_file, write_out
 from deskhand.apps.batch.jobs import Jobs, Source
 from deskhand.apps.batch.rows import Outcome, Progress
+from deskhand.apps.saving import Saver
 from deskhand.core import extras
 from deskhand.core.errors import SetupError
 from deskhand.models.model import Model
@@ -32,6 +33,8 @@ def run_batch(
     requests_per_minute: float | None = None,
     retry_failed: bool = False,
     restart: bool = False,
+    out_dir: Location | None = None,
+    setup: Mapping[str, object] | None = None,
     on_progress: Callable[[Progress], None] = lambda _: None,
     on_notice: Callable[[str], None] = lambda _: None,
 ) -> Progress:
@@ -52,7 +55,9 @@ def run_batch(
         requests_per_minute: Model requests, over all workers.
         retry_failed: Ask the failed rows again.
         restart: Discard what the queue holds of this batch, and ask every row again.
-        on_progress: Hears the counts and the cost, again and again.
+        out_dir: Where charts and other files are saved, in place of deskhand-output.
+        setup: Whatever else should stop a resume if it changes, such as your data's version.
+        on_progress: Hears the counts and the cost, twice a second, in another thread.
         on_notice: Hears what the command would tell its user.
     """
     extras.require("batch", "dbos")
@@ -65,6 +70,8 @@ def run_batch(
             requests_per_minute=requests_per_minute,
             retry_failed=retry_failed,
             restart=restart,
+            save_file=file_saver(out_dir, on_notice),
+            setup=setup,
             on_progress=on_progress,
             on_notice=on_notice,
         )
@@ -76,6 +83,8 @@ def run_worker(
     *,
     concurrency: int | None = None,
     until_done: bool = False,
+    out_dir: Location | None = None,
+    setup: Mapping[str, object] | None = None,
     on_outcome: Callable[[Outcome], None] = lambda _: None,
     on_notice: Callable[[str], None] = lambda _: None,
 ) -> None:
@@ -86,12 +95,13 @@ def run_worker(
     extras.require("batch", "dbos")
     from deskhand.apps.batch.engine import work
 
-    at_once = rows_at_once(agent, concurrency)
     work(
         queue,
         agent,
-        concurrency=at_once,
+        concurrency=rows_at_once(agent, concurrency),
         until_done=until_done,
+        save_file=file_saver(out_dir, on_notice),
+        setup=setup,
         on_outcome=on_outcome,
         on_notice=on_notice,
     )
@@ -105,6 +115,22 @@ def rows_at_once(agent: Agent, concurrency: int | None) -> int:
         return concurrency
     is_local = isinstance(agent.model, Model) and agent.model.endpoint.provider == "local"
     return 1 if is_local else DEFAULT_CONCURRENCY
+
+
+def file_saver(
+    folder: Location | None, tell: Callable[[str], None]
+) -> Callable[[Path], Path | None]:
+    told: set[str] = set()
+
+    def save(file: Path) -> Path | None:
+        # A new one each time, since a Saver remembers every file.
+        saved = Saver(None if folder is None else Path(folder)).save(file)
+        if saved.problem and saved.problem not in told:
+            told.add(saved.problem)
+            tell(saved.problem)
+        return saved.path
+
+    return save
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,7 +167,6 @@ class Destination:
         jobs: Jobs,
         agent: Agent,
         *,
-        setup: Mapping[str, object] | None = None,
         concurrency: int | None,
         on_progress: Callable[[Progress], None],
         on_notice: Callable[[str], None],
@@ -162,7 +187,6 @@ class Destination:
                 progress = batch.run(
                     jobs,
                     agent,
-                    setup=setup,
                     concurrency=rows_at_once(agent, concurrency),
                     on_progress=follow,
                     on_notice=on_notice,

@@ -9,7 +9,7 @@ from pathlib import Path
 from deskhand.agent import Agent
 from deskhand.apps.assembly import build_agent
 from deskhand.apps.batch.jobs import BadRows, Jobs
-from deskhand.apps.batch.library import Destination
+from deskhand.apps.batch.library import Destination, file_saver
 from deskhand.apps.batch.rows import Progress
 from deskhand.apps.cli import exits
 from deskhand.apps.cli.answering import announce
@@ -53,7 +53,7 @@ def run(
         agent = held.enter_context(open_agent(settings, model_flags, terminal))
         from deskhand.apps.batch import setups
 
-        view = BatchView(terminal)
+        view, tell = BatchView(terminal), functools.partial(terminal.note, style="yellow")
         try:
             with view:
                 progress = destination.fill(
@@ -65,8 +65,9 @@ def run(
                     requests_per_minute=flags.requests_per_minute,
                     retry_failed=flags.retry_failed,
                     restart=flags.restart,
+                    save_file=file_saver(output.out_dir, tell),
                     on_progress=view.show,
-                    on_notice=functools.partial(terminal.note, style="yellow"),
+                    on_notice=tell,
                 )
         except KeyboardInterrupt:
             if view.progress:

@@ -2,7 +2,7 @@
 
 import functools
 
-from deskhand.apps.batch.library import rows_at_once
+from deskhand.apps.batch.library import file_saver, rows_at_once
 from deskhand.apps.cli import exits
 from deskhand.apps.cli.batching import open_agent
 from deskhand.apps.cli.commands.worker import WorkerFlags
@@ -26,7 +26,7 @@ def run(
 
     terminal, settings = Terminal(), common.settings(tool_flags, run_flags)
     treat_sigterm_as_ctrl_c()
-    view = WorkerView(terminal)
+    view, tell = WorkerView(terminal), functools.partial(terminal.note, style="yellow")
     try:
         with open_agent(settings, model_flags, terminal) as agent, view:
             engine.work(
@@ -35,8 +35,9 @@ def run(
                 setup=setups.of_settings(settings),
                 concurrency=rows_at_once(agent, flags.concurrency),
                 until_done=flags.until_done,
+                save_file=file_saver(output.out_dir, tell),
                 on_outcome=view.count,
-                on_notice=functools.partial(terminal.note, style="yellow"),
+                on_notice=tell,
             )
     except Terminated:
         pass  # the usual end of a service, and no failure

@@ -8,13 +8,22 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from deskhand.apps.batch.rows import Outcome
 from deskhand.core.errors import SetupError
 from deskhand.tools.database.engines.files.readers import Cell, read_sheets
 
-COLUMNS = ["id", "question", "answer", "unchecked", "stop_reason", "cost", "tokens", "error"]
+COLUMNS = [
+    "id",
+    "question",
+    "answer",
+    "unchecked",
+    "stop_reason",
+    "cost",
+    "tokens",
+    "error",
+    "files",
+]
 
-_ANSWER, _REASON = COLUMNS.index("answer"), COLUMNS.index("stop_reason")
+_ANSWER = COLUMNS.index("answer")
 
 
 def check(path: Path) -> None:
@@ -73,10 +82,8 @@ def _is_covered(old: Path, new: Path) -> bool:
 
 
 def _was_open(before: list[Cell], after: list[Cell]) -> bool:
-    if len(before) != len(COLUMNS) or before[:_ANSWER] != after[:_ANSWER]:
-        return False
-    outcome = Outcome("", stop_reason=str(before[_REASON]))
-    return not before[_ANSWER] and (outcome.has_failed or outcome == Outcome(""))
+    is_same_row = len(before) == len(COLUMNS) and before[:_ANSWER] == after[:_ANSWER]
+    return is_same_row and not before[_ANSWER]
 
 
 def _rows(path: Path) -> Iterator[list[Cell]]:

@@ -72,6 +72,7 @@ def _records(jobs: Jobs, outcomes: Iterable[Outcome]) -> Iterator[dict[str, Any]
             "cost": None if outcome.cost is None else round(float(outcome.cost), 12),
             "tokens": outcome.usage.total_tokens,
             "error": outcome.error or None,
+            "files": outcome.files,
         }
 
 
