@@ -22,6 +22,7 @@ from deskhand.apps.cli.commands import (
     mcp,
     models,
     replay,
+    serve,
     tools,
     worker,
 )
@@ -29,6 +30,7 @@ from deskhand.apps.cli.commands import (
 COMMANDS: list[Callable[..., int]] = [
     ask.ask,
     chat.chat,
+    serve.serve,
     log.log,
     replay.replay,
     export.export,

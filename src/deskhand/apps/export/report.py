@@ -23,7 +23,7 @@ TRACED_MEANS = (
 )
 
 # No SVG, which can hold a script.
-_PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
+PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
 _LANGUAGES = {"sql": "sql", "code": "python", "expression": "text"}
 _GIVEN = {
     "question": "the question",
@@ -133,7 +133,7 @@ def files_of(turn: Turn) -> Iterator[tuple[str, str | None]]:
     """Each file's caption, and its data URL if it is a picture that can be shown."""
     for entry in turn.entries:
         for file in map(Path, entry.step.result.files if entry.has_run else ()):
-            caption, kind = f"{file.name}, from {entry.step.id}", _PICTURES.get(file.suffix.lower())
+            caption, kind = f"{file.name}, from {entry.step.id}", PICTURES.get(file.suffix.lower())
             try:
                 if kind and file.is_file() and file.stat().st_size <= MAX_PICTURE_BYTES:
                     data = base64.b64encode(file.read_bytes()).decode()

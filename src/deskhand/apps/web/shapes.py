@@ -62,8 +62,10 @@ class Limits(Shape):
     upload_bytes: int = 100 * 2**20
     unpacked_bytes: int = 500 * 2**20
     uploads_per_conversation: int = 20
+    upload_bytes_per_conversation: int = 500 * 2**20
     uploads_at_once: int = 4
     runs_at_once: int = 256
+    unsaved_conversations: int = 1000
     approval_seconds: float = 3600
 
 
@@ -107,10 +109,13 @@ class Upload(Shape):
     suggestions: list[Suggestion]
 
 
+SpanKind = Literal["plain", "keyword", "function", "string", "number", "comment", "operator"]
+
+
 class Span(Shape):
     """A piece of highlighted code."""
 
-    kind: Literal["plain", "keyword", "function", "string", "number", "comment", "operator"]
+    kind: SpanKind
     text: str
 
 
@@ -173,6 +178,8 @@ Tag = Literal[
     "s", "a", "table", "thead", "tbody", "tr", "th", "td", "text", "span", "figure",
 ]  # fmt: skip
 
+_IF_SET = Field(exclude_if=lambda value: value is None)
+
 
 class Node(Shape):
     """A piece of an answer's Markdown. Fields that don't apply to its tag are left out.
@@ -184,14 +191,14 @@ class Node(Shape):
     model_config = ConfigDict(json_schema_serialization_defaults_required=False)
 
     tag: Tag
-    children: list["Node"] | None = Field(None, exclude_if=lambda value: value is None)
-    text: str | None = Field(None, exclude_if=lambda value: value is None)
-    kind: str | None = Field(None, exclude_if=lambda value: value is None)
-    figure: Figure | None = Field(None, exclude_if=lambda value: value is None)
-    href: str | None = Field(None, exclude_if=lambda value: value is None)
-    level: int | None = Field(None, exclude_if=lambda value: value is None)
-    start: int | None = Field(None, exclude_if=lambda value: value is None)
-    align: str | None = Field(None, exclude_if=lambda value: value is None)
+    children: Annotated[list["Node"] | None, _IF_SET] = None
+    text: Annotated[str | None, _IF_SET] = None
+    kind: Annotated[str | None, _IF_SET] = None
+    figure: Annotated[Figure | None, _IF_SET] = None
+    href: Annotated[str | None, _IF_SET] = None
+    level: Annotated[int | None, _IF_SET] = None
+    start: Annotated[int | None, _IF_SET] = None
+    align: Annotated[str | None, _IF_SET] = None
 
 
 class Answer(Shape):
@@ -213,7 +220,7 @@ class Totals(Shape):
 
 
 class Turn(Shape):
-    """`answer` is null if the run was cut short. `totals` isn't stored, so may be null."""
+    """`answer` is null if the run was cut short. One asked in a terminal has no `totals`."""
 
     question: str
     steps: list[Step]

@@ -1,0 +1,77 @@
+"""The terminal's side of `deskhand serve`: the link, signals and errors."""
+
+import logging
+import signal
+from pathlib import Path
+from urllib.parse import urlencode
+
+from deskhand.apps.cli import exits
+from deskhand.apps.cli.display.terminal import Terminal
+from deskhand.apps.cli.sitting import Sitting
+from deskhand.apps.failures import explain
+from deskhand.apps.web.guard import Access
+from deskhand.apps.web.server import Server
+from deskhand.core import jsontext, secrets
+
+_STRONG_TOKEN_CHARS = 16
+
+
+def leave_out_uploads(sitting: Sitting) -> None:
+    """A continued conversation lists its uploads as sources. They mustn't become everyone's."""
+    if (old := sitting.reopened) and old.store.setup:
+        files = old.store.files
+
+        def shared(places: list[str]) -> list[str]:
+            return [place for place in places if not Path(place).is_relative_to(files)]
+
+        sitting.settings = sitting.settings.model_copy(update={"db": shared(sitting.settings.db)})
+        old.store.setup = {**old.store.setup, "db": shared(old.store.setup["db"])}
+
+
+def prepare(server: Server, terminal: Terminal, *, debug: bool) -> None:
+    # uvicorn raises a signal again when it is done, and the default action would skip clean-up.
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, server.handle_exit)
+    for name in ("uvicorn.error", "deskhand.web"):
+        logging.getLogger(name).addHandler(_Errors(terminal, debug=debug))
+
+
+def invite(
+    address: str, token: str | None, access: Access, sitting: Sitting, *, as_json: bool
+) -> None:
+    """`token` is None if it is the user's own, which must stay out of their logs."""
+    terminal = sitting.terminal
+    named = {"token": token, "c": sitting.conversation.id if sitting.reopened else None}
+    fragment = urlencode({name: value for name, value in named.items() if value})
+    link = f"{address}/#{fragment}".removesuffix("#")
+    if access.is_public:
+        terminal.note(
+            "Other machines can connect, and nothing is encrypted. Whoever has the token can read "
+            "the sources and every stored conversation. Put a TLS proxy in front.",
+            "yellow",
+        )
+        if len(access.token) < _STRONG_TOKEN_CHARS:
+            terminal.note("DESKHAND_TOKEN is short enough to be guessed.", "yellow")
+    if as_json:
+        terminal.write_json(jsontext.dumps({"link": link, "url": address, "token": token}))
+    else:
+        terminal.write(link)
+    key = "the link's token" if token else "DESKHAND_TOKEN"
+    terminal.note("Open that link." if token else "Open that link, and enter DESKHAND_TOKEN.")
+    terminal.note(f"OpenAI clients: {address}/v1, the model deskhand, and {key} as the key.")
+    terminal.note("Ctrl-C stops the server.")
+
+
+class _Errors(logging.Handler):
+    def __init__(self, terminal: Terminal, *, debug: bool) -> None:
+        super().__init__(logging.WARNING)
+        self._terminal, self._debug = terminal, debug
+
+    def emit(self, record: logging.LogRecord) -> None:
+        error = record.exc_info[1] if record.exc_info else None
+        if self._debug and isinstance(error, Exception):
+            exits.show_traceback(error)
+        line = explain(error) if error else secrets.one_line(record.getMessage())
+        self._terminal.note(line, "red")

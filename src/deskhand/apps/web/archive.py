@@ -1,0 +1,101 @@
+"""The store as the server uses it, and what the server keeps beside a conversation."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pydantic
+
+from deskhand.apps.cli import history
+from deskhand.apps.export.atomic import new_file
+from deskhand.apps.web.shapes import Totals, Upload
+from deskhand.apps.web.uploads import FOLDER
+from deskhand.core.conversation import Conversation
+from deskhand.core.errors import SetupError, StoreError
+from deskhand.store import SQLiteStore, Stored
+from deskhand.store.copies import Copies
+
+FORMAT_VERSION = 1
+
+_EXTRAS = "web.json"
+
+
+class _Versioned(pydantic.BaseModel):
+    version: int = FORMAT_VERSION
+
+
+class Extras(_Versioned):
+    """`totals` is keyed by a turn's place."""
+
+    uploads: list[Upload] = []
+    totals: dict[int, Totals] = {}
+
+
+class Archive:
+    """Its methods block, and any thread may call them."""
+
+    def __init__(self, store: SQLiteStore) -> None:
+        self.store = store
+        self._setup = dict(store.setup or {})
+        self._saving = threading.Lock()
+
+    def folder(self, id: str) -> Path:
+        """The store erases this with the conversation, so `deskhand log delete` does too."""
+        return Copies(self.store.files, id)._folder
+
+    def made_folder(self, id: str) -> Path:
+        for folder in (self.store.files, self.folder(id)):
+            folder.mkdir(mode=0o700, exist_ok=True)
+        return folder
+
+    def read(self, id: str) -> Stored | None:
+        """By its whole id only."""
+        try:
+            stored = self.store.read(id)
+        except SetupError:
+            return None
+        return stored if stored.conversation.id == id else None
+
+    def save(self, conversation: Conversation, uploads: Sequence[Upload]) -> None:
+        """The uploads are noted as sources, so that the other commands find them."""
+        files = [str(self.folder(conversation.id) / FOLDER / each.name) for each in uploads]
+        with self._saving:
+            self.store.setup = self._setup | {"db": [*self._setup.get("db", ()), *files]}
+            self.store.save(conversation)
+
+    def delete(self, id: str) -> bool:
+        """Even one that is too damaged to read."""
+        if not any(summary.id == id for summary in self.store.find(limit=None)):
+            return False
+        asked = self.store.questions(id)
+        self.store.delete(id)
+        history.forget(asked)
+        return True
+
+    def has_sources_of(self, setup: Mapping[str, Any]) -> bool:
+        """Whether this server reads all that a conversation was held with."""
+        places = {p for p in setup.get("db", ()) if not Path(p).is_relative_to(self.store.files)}
+        lacks_demo = setup.get("demo") and not self._setup.get("demo")
+        return places <= {*self._setup.get("db", ())} and not lacks_demo
+
+    def read_extras(self, id: str) -> Extras:
+        path = self.folder(id) / _EXTRAS
+        try:
+            text = path.read_bytes()
+            if (version := _Versioned.model_validate_json(text).version) > FORMAT_VERSION:
+                raise StoreError(
+                    f"{path} has format version {version}, and this Deskhand reads up to "
+                    f"{FORMAT_VERSION}. Upgrade Deskhand to open it."
+                )
+            return Extras.model_validate_json(text)
+        except FileNotFoundError:
+            return Extras()
+        except (OSError, pydantic.ValidationError) as error:
+            raise StoreError(
+                f"{path} can't be read. Move it away to go on without the uploads."
+            ) from error
+
+    def write_extras(self, id: str, extras: Extras) -> None:
+        with new_file(self.made_folder(id) / _EXTRAS, overwrite=True) as file:
+            file.write(extras.model_dump_json().encode())

@@ -1,0 +1,130 @@
+"""A run belongs to the server: any number of connections may follow it, from any event on."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator, Coroutine
+from typing import Any, TypeVar
+
+from deskhand.apps.cli.inert import inert
+from deskhand.apps.web import shapes, views
+from deskhand.apps.web.refusals import Refusal
+from deskhand.core import events
+from deskhand.core.approval import ApprovalRequest
+from deskhand.core.threads import in_thread
+
+T = TypeVar("T")
+
+
+class Slots:
+    """All the runs under way, those of `/v1` included."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._is_closed = most, False
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        if self._is_closed or len(self._tasks) >= self._most:
+            work.close()
+            if self._is_closed:
+                raise shutting_down()
+            message = f"{self._most} questions are being answered already. Try again in a moment."
+            raise Refusal(429, "too_many_runs", message)
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def close(self) -> None:
+        self._is_closed = True
+        for task in self._tasks:
+            cancel_once(task)
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+
+
+def shutting_down() -> Refusal:
+    return Refusal(503, "shutting_down", "The server is shutting down.")
+
+
+def cancel_once(task: asyncio.Task[Any]) -> None:
+    """A second time would cut its clean-up short."""
+    if not task.cancelling():
+        task.cancel()
+
+
+class Run:
+    """`place` is where its question goes among the conversation's messages."""
+
+    def __init__(self, question: str, place: int, approval_seconds: float) -> None:
+        self.id, self.question, self.place = os.urandom(6).hex(), question, place
+        self.has_ended = False
+        self._started, self._approval_seconds = time.monotonic(), approval_seconds
+        self._events: list[str] = []
+        self._news = asyncio.Event()
+        self._verdicts: dict[str, asyncio.Future[bool]] = {}
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    def shape(self) -> shapes.Run:
+        return shapes.Run(id=self.id, question=inert(self.question), seconds=self.seconds)
+
+    def tell(self, event: shapes.Event) -> None:
+        self._events.append(event.model_dump_json())
+        self.has_ended = isinstance(event, shapes.RunEnded)
+        self._news.set()
+        self._news = asyncio.Event()
+
+    async def follow(self, seen: int) -> AsyncIterator[tuple[int, str]]:
+        """Each event after the first `seen`, as its number and its JSON."""
+        while seen < len(self._events) or not self.has_ended:
+            if seen < len(self._events):
+                seen += 1
+                yield seen, self._events[seen - 1]
+            else:
+                await self._news.wait()
+
+    async def relay(self, event: events.Event, conversation_id: str) -> None:
+        match event:
+            case events.TextDelta(text):
+                self.tell(shapes.Delta(kind="text_delta", text=inert(text)))
+            case events.ReasoningDelta(text):
+                self.tell(shapes.Delta(kind="reasoning_delta", text=inert(text)))
+            case events.DraftWithdrawn():
+                self.tell(shapes.DraftWithdrawn())
+            case events.TurnStarted(turn):
+                self.tell(shapes.TurnStarted(turn=turn))
+            case events.Notice(message):
+                self.tell(shapes.Notice(message=inert(message)))
+            case events.Progress(message, done, total, unit):
+                self.tell(
+                    shapes.Progress(message=inert(message), done=done, total=total, unit=unit)
+                )
+            case events.StepStarted(id, tool, arguments):
+                call = await in_thread(lambda: views.call(id, tool, arguments))
+                self.tell(shapes.StepStarted(call=call))
+            case events.StepFinished(step):
+                shown = await in_thread(lambda: views.step(step, conversation_id))
+                self.tell(shapes.StepFinished(step=shown))
+
+    async def approve(self, request: ApprovalRequest) -> bool:
+        """The agent's `approve`. With no verdict in time, the call is refused."""
+        asked = await in_thread(lambda: views.approval(request))
+        verdict = self._verdicts[request.id] = asyncio.get_running_loop().create_future()
+        self.tell(asked)
+        try:
+            await asyncio.wait([verdict], timeout=self._approval_seconds)
+        finally:
+            del self._verdicts[request.id]
+            is_approved = verdict.done() and verdict.result()
+            self.tell(shapes.ApprovalSettled(id=request.id, approved=is_approved))
+        if not verdict.done():
+            raise TimeoutError("nobody answered in time")
+        return is_approved
+
+    def settle(self, step_id: str, is_approved: bool) -> None:
+        verdict = self._verdicts.get(step_id)
+        if verdict is None or verdict.done():
+            raise Refusal(409, "not_waiting", "That call isn't waiting for approval.")
+        verdict.set_result(is_approved)

@@ -1,0 +1,110 @@
+"""The real server on a loopback port, and a client that speaks its API."""
+
+import json
+import threading
+import time
+from contextlib import contextmanager
+
+import httpx2
+
+from deskhand import Agent
+from deskhand.apps.assembly import build_tools
+from deskhand.apps.stored import setup_of
+from deskhand.apps.web import server as web
+from deskhand.apps.web.shapes import Limits
+from deskhand.core.settings import load_settings
+from deskhand.store import SQLiteStore
+
+TOKEN = "a-token-for-the-tests"
+PATIENCE = 60
+
+
+def wait_until(is_true):
+    deadline = time.monotonic() + PATIENCE
+    while not is_true():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+
+
+def events_in(lines):
+    fields = {}
+    for line in lines:
+        if line:
+            name, _, fields[name] = line.partition(": ")
+        elif "data" in fields:
+            yield json.loads(fields.pop("data")), int(fields.pop("id"))
+
+
+class Site:
+    """`url` is the server, `link` opens the page, and `http` sends the token."""
+
+    def __init__(self, server, listener):
+        self.server, self.url, self.token = server, web.address_of(listener), TOKEN
+        self.link = f"{self.url}/#token={TOKEN}"
+        self.headers = {"Authorization": f"Bearer {TOKEN}"}
+        self.http = httpx2.Client(
+            base_url=self.url, headers=self.headers, timeout=PATIENCE, trust_env=False
+        )
+        self._thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        self._thread.start()
+
+    def stop(self):
+        self.server.should_exit = True
+        self._thread.join(PATIENCE)
+        assert not self._thread.is_alive()
+
+    def new(self):
+        """The path of a new conversation."""
+        return f"/api/conversations/{self.ok('POST', '/api/conversations')['id']}"
+
+    def ok(self, method, path, **options):
+        response = self.http.request(method, path, **options)
+        assert response.is_success, response.text
+        return response.json() if response.content else None
+
+    def start(self, conversation, question="What is there?"):
+        """The path of a new run."""
+        run = self.ok("POST", f"{conversation}/runs", json={"question": question})
+        return f"{conversation}/runs/{run['id']}"
+
+    def events(self, run, until="run_ended", **options):
+        found = []
+        with self.http.stream("GET", f"{run}/events", **options) as response:
+            assert response.status_code == 200, response.read()
+            for event, number in events_in(response.iter_lines()):
+                found.append(event | {"number": number})
+                if event["kind"] == until:
+                    return found
+        raise AssertionError(f"no {until} in {found}")
+
+    def ask(self, conversation, question="What is there?"):
+        """The finished turn."""
+        ending = self.events(self.start(conversation, question))[-1]
+        assert ending["outcome"] == "finished", ending
+        return ending["turn"]
+
+    def upload(self, conversation, name, content):
+        return self.http.post(f"{conversation}/uploads", params={"name": name}, content=content)
+
+
+@contextmanager
+def serving(model, *own_tools, save=True, limits=None, names=(), **flags):
+    """`flags` are settings. By default it has the demo, with SQL, charts and the calculator."""
+    defaults = {"demo": True, "tools": ["database_query", "chart", "calculator"], "offline": True}
+    settings, store = load_settings(**defaults | flags), SQLiteStore() if save else None
+    if store:
+        store.setup = setup_of(settings, None, {}, {})
+    agent = Agent(model, [*build_tools(settings), *own_tools], max_turns=settings.max_turns)
+    with agent, web.listen("127.0.0.1", 0) as listener:
+        access = web.access_for(listener, "127.0.0.1", TOKEN, names)
+        server = web.Server(agent, settings, access, store, limits=Limits(**limits or {}))
+        site = Site(server, listener)
+        try:
+            with site.http:
+                yield site
+        finally:
+            site.stop()
+
+
+def refusal(response):
+    return response.status_code, response.json()["error"]["code"]
