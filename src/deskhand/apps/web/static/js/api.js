@@ -22,7 +22,9 @@ export function pathOf(conversation, ...parts) {
 }
 
 export async function request(path, { method = "GET", query, json, body, headers, signal } = {}) {
-  const sent = { ...headers, Authorization: `Bearer ${forTab.get("token") ?? ""}` };
+  // A real token is ASCII. With anything else, fetch would throw instead of getting its 401.
+  const token = forTab.get("token")?.replace(/[^!-~]/g, "?") ?? "";
+  const sent = { ...headers, Authorization: `Bearer ${token}` };
   if (json) sent["Content-Type"] = "application/json";
   else if (body) sent["Content-Type"] = "application/octet-stream";
   const address = query ? `${path}?${new URLSearchParams(query)}` : path;

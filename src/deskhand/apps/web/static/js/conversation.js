@@ -1,15 +1,14 @@
 // One open conversation: loads it, asks in it, uploads to it, and follows its run.
 
-import { get, pathOf, post, Refusal, remove } from "./api.js";
+import { get, pathOf, post } from "./api.js";
 import { el } from "./dom.js";
-import { size } from "./format.js";
 import { t } from "./language.js";
 import { followGrowth } from "./scrolling.js";
 import { eventsOf } from "./stream.js";
+import { Uploads } from "./uploads.js";
 import { LiveTurn } from "./views/live.js";
 import { complain, toast } from "./views/toasts.js";
 import { TurnView } from "./views/turn.js";
-import { UploadView } from "./views/upload.js";
 import { welcome } from "./views/welcome.js";
 
 const TITLE_CHARS = 200;
@@ -24,7 +23,8 @@ export class Conversation {
   #listener;
   #closing = new AbortController();
   #thread = el("div.thread");
-  #scrollToEnd;
+  #resumeScrolling;
+  #uploads;
   #creation = null;
   #chores = 0;
   #run = null;
@@ -36,7 +36,11 @@ export class Conversation {
     this.#info = info;
     this.#listener = listener;
     this.element = el("div.scroller", {}, this.#thread);
-    this.#scrollToEnd = followGrowth(this.element, this.#thread);
+    this.#resumeScrolling = followGrowth(this.element, this.#thread);
+    this.#uploads = new Uploads(this, info.limits.upload_bytes, {
+      place: (card) => this.#add(card),
+      changed: listener.listed,
+    });
   }
 
   get signal() {
@@ -65,7 +69,7 @@ export class Conversation {
     } catch (error) {
       if (this.signal.aborted) return;
       complain(error);
-      if (error.status === 404 || error.status === 422) this.#listener.missing();
+      if (error.status === 404) this.#listener.missing();
     }
   }
 
@@ -74,7 +78,7 @@ export class Conversation {
     if (this.state !== "idle") return false;
     try {
       await this.#busy(async () => {
-        await this.#exist();
+        await this.exist();
         this.#follow(await post(this.path("runs"), { json: { question } }));
       });
       this.#listener.listed();
@@ -92,28 +96,20 @@ export class Conversation {
 
   async upload(files) {
     if (this.#run) return toast(() => t.uploadLater);
-    await this.#busy(async () => {
-      for (const [file, view] of files.map((file) => [file, this.#addUpload(file.name)])) {
-        await this.#send(file).then(
-          (upload) => view.show(upload),
-          (error) => view.fail(error),
-        );
-      }
-    });
-    this.#listener.listed();
+    await this.#busy(() => this.#uploads.add(files));
+  }
+
+  async exist() {
+    if (this.id) return;
+    this.#creation ??= post("api/conversations").finally(() => (this.#creation = null));
+    this.id = (await this.#creation).id;
   }
 
   async #restore() {
     const { turns, uploads, run } = await get(this.path(), { signal: this.signal });
-    for (const upload of uploads) this.#addUpload(upload.name).show(upload, turns.length > 0);
+    this.#uploads.restore(uploads, turns.length > 0 || run !== null);
     for (const turn of turns) this.#addTurn(turn.question).finish(turn);
     if (run) this.#follow(run);
-  }
-
-  async #exist() {
-    if (this.id) return;
-    this.#creation ??= post("api/conversations").finally(() => (this.#creation = null));
-    this.id = (await this.#creation).id;
   }
 
   async #busy(work) {
@@ -127,29 +123,16 @@ export class Conversation {
     }
   }
 
-  async #send(file) {
-    const limit = this.#info.limits.upload_bytes;
-    // A browser reports an early refusal of a large body as a broken connection.
-    if (file.size > limit) throw new Refusal(413, { message: t.tooLarge(size(limit)) });
-    await this.#exist();
-    return post(this.path("uploads"), { query: { name: file.name }, body: file });
-  }
-
-  #addUpload(name) {
-    const view = new UploadView(name, {
-      ask: (question) => this.ask(question),
-      remove: () => remove(this.path("uploads"), { query: { name } }).then(this.#listener.listed),
-    });
-    this.#thread.append(view.element);
-    this.#scrollToEnd();
-    return view;
+  #add(element) {
+    this.#thread.append(element);
+    this.#resumeScrolling();
   }
 
   #addTurn(question) {
     const turn = new TurnView(question, this);
     this.title ||= question.slice(0, TITLE_CHARS);
     this.hasTurns = true;
-    this.#thread.append(turn.element);
+    this.#add(turn.element);
     return turn;
   }
 
@@ -158,7 +141,6 @@ export class Conversation {
       post(this.path("runs", run.id, "approvals", step), { json: { approve } });
     this.#run = run;
     this.#live = new LiveTurn(this.#addTurn(run.question), run.seconds, decide);
-    this.#scrollToEnd();
     try {
       for await (const event of eventsOf(this.path("runs", run.id, "events"), this.signal)) {
         this.#live.show(event);

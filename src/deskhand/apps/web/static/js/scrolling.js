@@ -8,10 +8,10 @@ export function followGrowth(scroller, content) {
 
   function catchUp() {
     if (!isFollowing) return;
-    // The start of a long answer matters more than its end.
-    const answer = content.querySelector(".turn:last-child .answer:not(:empty)");
-    const offset = answer?.getBoundingClientRect().top - scroller.getBoundingClientRect().top;
-    const limit = answer ? scroller.scrollTop + offset - 3 * NEAR : Infinity;
+    // The start of a long answer or a file's card matters more than its end.
+    const newest = content.querySelector(".turn:last-child .answer:not(:empty), .upload:last-child");
+    const offset = newest?.getBoundingClientRect().top - scroller.getBoundingClientRect().top;
+    const limit = newest ? scroller.scrollTop + offset - 3 * NEAR : Infinity;
     scroller.scrollTop = Math.min(scroller.scrollHeight, limit);
     lastTop = scroller.scrollTop;
   }
@@ -29,6 +29,5 @@ export function followGrowth(scroller, content) {
 
   return function resume() {
     isFollowing = true;
-    catchUp();
   };
 }

@@ -1,7 +1,7 @@
 // The box to type in, with its buttons to attach, send and stop.
 
 import { el } from "../dom.js";
-import { icon, iconButton } from "../icons.js";
+import { icon } from "../icons.js";
 import { t } from "../language.js";
 import { forTab } from "../memory.js";
 import { toast } from "./toasts.js";
@@ -91,5 +91,7 @@ function attachButton(info, upload) {
       picker.value = ""; // so that the same file can be picked again
     },
   });
-  return [picker, iconButton("attach", () => t.attach, () => picker.click())];
+  const label = () => t.attach;
+  const attributes = { "aria-label": label, onclick: () => picker.click() };
+  return [picker, el("button.quiet.attach", attributes, icon("attach"), label)];
 }

@@ -12,7 +12,6 @@ export function lockScreen() {
     autocomplete: "off",
     autofocus: true,
     required: true,
-    pattern: "[ -~]+",
     "aria-label": () => t.token,
     placeholder: () => t.token,
   });

@@ -17,6 +17,8 @@ export function toolName(tool) {
 }
 
 export class StepView {
+  isFinished = false;
+
   /** The call, and once it has finished, the whole step. */
   #step;
   #conversation;
@@ -47,12 +49,9 @@ export class StepView {
     this.element = el("details.step", attributes, summary, this.#body);
   }
 
-  get isFinished() {
-    return "status" in this.#step;
-  }
-
   finish(step) {
     this.#step = step;
+    this.isFinished = true;
     const { status, table, seconds } = step;
     this.element.dataset.status = status;
     fill(

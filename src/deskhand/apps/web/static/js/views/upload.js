@@ -7,33 +7,40 @@ import { icon, iconButton, spinner } from "../icons.js";
 import { t, wordFor } from "../language.js";
 import { Grid } from "./grid.js";
 import { note } from "./notes.js";
-import { announce, complain } from "./toasts.js";
+import { announce } from "./toasts.js";
 import { suggestions } from "./welcome.js";
 
 export class UploadView {
   #name;
   #actions;
+  #upload;
 
   constructor(name, actions) {
     this.#name = name;
     this.#actions = actions;
-    this.element = el("section.upload", { "aria-label": name });
+    this.element = el("section.upload");
     this.#draw({ mark: spinner(), facts: () => t.reading });
   }
 
-  show(upload, isFolded = false) {
-    const { bytes, encoding, separator, tables } = upload;
+  update(upload) {
+    const isSame = JSON.stringify(upload) === JSON.stringify(this.#upload);
+    if (!isSame) this.show(upload, !this.element.querySelector("[open]"));
+  }
+
+  show(upload, isFolded) {
+    const { name, bytes, encoding, separator, tables } = upload;
+    this.#name = name;
+    this.#upload = upload;
     const parted = () => separator && t.separatedBy(wordFor(t.separators, separator) ?? separator);
     const facts = () => [size(bytes), encoding, parted(), t.onlyHere].filter(Boolean).join(" · ");
-    const discard = () => this.#actions.remove().then(() => this.element.remove(), complain);
     this.#draw({
       mark: icon("file"),
       facts,
-      button: iconButton("trash", () => t.removeNamed(this.#name), discard),
+      button: iconButton("trash", () => t.removeNamed(name), () => this.#actions.remove(name)),
       body: tables.map((table, index) => tableView(table, !isFolded && index === 0)),
     });
     this.element.append(suggestions(upload.suggestions, this.#actions.ask));
-    if (!isFolded) announce(t.wasRead(this.#name));
+    if (!isFolded) announce(t.wasRead(name));
   }
 
   fail(error) {

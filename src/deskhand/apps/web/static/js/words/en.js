@@ -11,10 +11,10 @@ export default {
   cancel: "Cancel",
 
   locked: "This page needs its token",
-  lockedHelp: "Open the link that “deskhand serve” printed, or paste the link or its token here.",
+  lockedHelp: "Paste the link that “deskhand serve” printed. If you set DESKHAND_TOKEN, enter that.",
   token: "Link or token",
   unlock: "Open",
-  wrongToken: "That token wasn’t accepted. If Deskhand was restarted, it printed a new link.",
+  wrongToken: "That token wasn’t accepted. After a restart, there may be a new link.",
   broken: "Deskhand couldn’t start",
   tryAgain: "Try again",
 

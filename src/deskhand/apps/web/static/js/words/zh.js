@@ -19,10 +19,10 @@ export default {
   cancel: "取消",
 
   locked: "需要访问令牌",
-  lockedHelp: "请打开“deskhand serve”输出的链接，或把链接或令牌粘贴到这里。",
+  lockedHelp: "请粘贴“deskhand serve”输出的链接。如果设置了 DESKHAND_TOKEN，请输入它的值。",
   token: "链接或令牌",
   unlock: "打开",
-  wrongToken: "令牌无效。如果 Deskhand 重启过，请使用它新输出的链接。",
+  wrongToken: "令牌无效。Deskhand 重启后，链接可能已经更换。",
   broken: "Deskhand 未能启动",
   tryAgain: "重试",
 
@@ -140,5 +140,15 @@ export default {
   },
   errors: {
     unreachable: "连接不上 Deskhand，请确认“deskhand serve”仍在运行。",
+    // The server's own messages are English. Those that name a cause or a file are shown as they are.
+    no_conversation: "没有这个对话，它可能已被删除。",
+    no_file: "这个文件没有保留下来。",
+    not_waiting: "这个调用已不再等待批准。",
+    run_under_way: "这个对话还有问题正在回答，请等它结束，或先停止。",
+    shutting_down: "Deskhand 正在关闭。",
+    timed_out: "文件传输中断了，请重新添加。",
+    too_many_conversations: "未保存的对话太多了，请删除一些。",
+    too_many_runs: "同时在回答的问题太多了，请稍后再试。",
+    wrong_host: "服务器不接受这个主机名，请用 --allow-host 启动。",
   },
 };
