@@ -38,7 +38,15 @@ class Hand:
 
 
 class Answerer:
-    def __init__(self, hand: Hand, ledger: Ledger, throttle: Throttle, worker: str) -> None:
+    def __init__(
+        self,
+        hand: Hand,
+        ledger: Ledger,
+        throttle: Throttle,
+        worker: str,
+        on_idle: Callable[[], None],
+    ) -> None:
+        self._on_idle = on_idle
         self._hand, self._ledger, self._throttle, self._worker = hand, ledger, throttle, worker
         self._briefings: set[str] = set()
         #: The rows that have a step in flight, or will have.
@@ -66,6 +74,8 @@ class Answerer:
                 self.fail(paused.cause)
         finally:
             self.busy.discard(current)
+            if not self.busy:
+                self._on_idle()
         # To return or raise would end the workflow. It stays pending until DBOS is stopped.
         await asyncio.Future()
 

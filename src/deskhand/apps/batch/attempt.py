@@ -7,14 +7,14 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import NoReturn, TypeVar
 
-import sqlalchemy as sa
 from dbos import StepReservation
 from dbos._error import DBOSBaseException, DBOSUnexpectedStepError
 
-from deskhand.apps.batch.encoding import Record
+from deskhand.apps.batch.encoding import QUEUE_ERRORS, Record
 from deskhand.apps.batch.ledger import Ledger
 from deskhand.apps.batch.sessions import Send
 from deskhand.apps.batch.throttle import Throttle, stops_the_batch
+from deskhand.apps.failures import explain
 from deskhand.core.errors import DeskhandError, SetupError, StoreError
 from deskhand.core.model import ChatModel
 from deskhand.core.threads import in_thread
@@ -55,26 +55,21 @@ class Attempt:
 
     async def step(self, place: StepReservation, name: str, work: Send) -> Record:
         """Do the work and keep what it gives or raises, unless that was kept before."""
-        own_error: Exception | None = None
 
-        async def noting_errors() -> Record:
-            nonlocal own_error
+        async def guarded() -> Record:
             try:
                 return await work()
-            except Exception as error:
-                own_error = error
-                raise
+            except QUEUE_ERRORS as error:  # from some other database
+                raise DeskhandError(explain(error)) from error
 
         try:
-            return await place.run_async({"name": name}, noting_errors)
+            return await place.run_async({"name": name}, guarded)
         except DBOSBaseException as error:  # the row is someone else's now
             await self.abandon(error)
         except DBOSUnexpectedStepError:
             changed = "The row took another course when it was resumed. Use --retry-failed."
             await self.abandon(DeskhandError(changed))
-        except (sa.exc.SQLAlchemyError, StoreError) as error:
-            if error is own_error:
-                raise
+        except QUEUE_ERRORS as error:
             await self.abandon(Paused(self.ledger.database.failure(error)))
 
     async def start(self, starting: Awaitable[None]) -> None:

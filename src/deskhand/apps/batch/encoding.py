@@ -5,13 +5,14 @@ import dataclasses
 import json
 from typing import Any
 
+import sqlalchemy as sa
 from dbos import Serializer
 
 from deskhand.apps.batch.rows import Outcome
 from deskhand.apps.failures import explain
 from deskhand.core import jsontext, secrets
 from deskhand.core.conversation import result_from_record, result_to_record
-from deskhand.core.errors import ContextExceeded, DeskhandError, ModelError, SetupError
+from deskhand.core.errors import ContextExceeded, DeskhandError, ModelError, SetupError, StoreError
 from deskhand.core.messages import AssistantMessage, ToolCall
 from deskhand.core.results import ToolResult
 from deskhand.core.usage import Bill, Usage
@@ -21,6 +22,8 @@ from deskhand.models.failures import PassingError
 from deskhand.store.hiding import Hider
 
 Record = dict[str, Any]
+
+QUEUE_ERRORS = (sa.exc.SQLAlchemyError, StoreError)
 
 #: A larger whole table isn't kept. After a resume, the model is told to make it again.
 MAX_SPILL_BYTES = 32 * 1024 * 1024
@@ -46,6 +49,8 @@ class JsonOnly(Serializer):
         return "deskhand_json"
 
     def serialize(self, data: Any) -> str:
+        if isinstance(data, QUEUE_ERRORS):
+            raise data  # when a write fails, DBOS would keep that failure as the step's own
         if not isinstance(data, Exception):
             return dumps({"value": data})
         kind = next((kind for kind in _ERRORS if isinstance(data, kind)), DeskhandError)

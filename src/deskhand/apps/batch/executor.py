@@ -147,6 +147,7 @@ class Executor:
             "serializer": JsonOnly(),
             "run_migrations": False,
             "use_listen_notify": False,
+            "notification_listener_polling_interval_sec": 0.1,  # stopping waits for one
             "enable_otlp": False,
             "log_level": "CRITICAL",
         }

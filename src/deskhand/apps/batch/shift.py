@@ -1,6 +1,7 @@
 """One process's work on one batch, until the batch ends or stops, or the process has to leave."""
 
 import os
+import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -33,6 +34,7 @@ class Shift:
         self._queue, self._batch, self._leaving = queue, batch, leaving
         self._on_progress, self._ledger = on_progress, Ledger(queue.database, batch)
         self._throttle = Throttle(self._ledger)
+        self._gone_idle = threading.Event()
 
     def watch(self) -> None:
         """Leave the rows to others."""
@@ -40,7 +42,7 @@ class Shift:
 
     def work(self, hand: Hand) -> None:
         worker = os.urandom(8).hex()
-        answerer = Answerer(hand, self._ledger, self._throttle, worker)
+        answerer = Answerer(hand, self._ledger, self._throttle, worker, self._gone_idle.set)
         executor = Executor(
             self._queue.database, self._batch, worker, hand.concurrency, answerer.answer
         )
@@ -53,7 +55,6 @@ class Shift:
             executor.wake()
 
         with ExitStack() as stack:
-            stack.enter_context(self._leaving.setting(self._throttle.closed))
             stack.callback(lease.give_up)  # last of all
             stack.enter_context(executor)
             stack.enter_context(lease)
@@ -67,14 +68,15 @@ class Shift:
         closed, tick, next_tick = self._throttle.closed, 0, 0.0
         with self._leaving.setting(closed):
             while not closed.is_set():
-                has_fed = self._queue.feed(self._batch)
+                self._gone_idle.clear()
+                has_fed, progress = self._queue.feed(self._batch), self._ledger.progress()
+                if progress.stopped or progress.done >= progress.total:
+                    return
                 if time.monotonic() >= next_tick:
                     tend(tick)
-                    self._on_progress(progress := self._ledger.progress())
-                    if progress.stopped or progress.done >= progress.total:
-                        return
+                    self._on_progress(progress)
                     tick, next_tick = tick + 1, time.monotonic() + TICK_SECONDS
-                closed.wait(TICK_SECONDS / 10 if has_fed else TICK_SECONDS)
+                self._gone_idle.wait(TICK_SECONDS / 10 if has_fed else TICK_SECONDS)
 
     def _drain(self, answerer: Answerer) -> None:
         """Let the steps in flight end, since they are paid for."""

@@ -1,0 +1,130 @@
+"""A model that doubles numbers with a tool, and ways to put rows to it."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+
+from deskhand import Agent, Model
+from deskhand.apps.batch.engine import Batch
+from deskhand.apps.batch.rows import Job
+from deskhand.core.usage import Price
+from deskhand.tools import Calculator
+from tests.model_server import Raw, Say, wire_call
+
+#: At this price, each of the server's replies costs a cent.
+PRICE, CENT = Price(100, 0), 0.01
+NO_CREDIT = Raw(402, {"error": {"message": "no credit"}})
+LEASE = 4
+
+_LAUNCHER = f"""
+import sys
+from deskhand.apps.batch import database
+from deskhand.apps.cli import main
+database.LEASE_SECONDS = {LEASE}
+sys.exit(main())
+"""
+
+
+def jobs(count):
+    return [Job(f"line {n + 1}", f"row-{n}", f"Double {100 + n}.") for n in range(count)]
+
+
+def results_in(request):
+    return [message["content"] for message in request["messages"] if message["role"] == "tool"]
+
+
+def place_of(request):
+    """The row's number, and how many results the request holds."""
+    asked = next(m["content"] for m in request["messages"] if m["role"] == "user")
+    return int(re.search(r"Double 1(\d+)", asked)[1]), len(results_in(request))
+
+
+def doubling(request, delay=0):
+    number, results = place_of(request)
+    if results:
+        return Say(f"It is {results_in(request)[0]}.", delay=delay)
+    return Say(calls=[wire_call("calculator", {"expression": f"{100 + number} * 2"})], delay=delay)
+
+
+def asked(server):
+    return Counter(map(place_of, server.requests.copy()))
+
+
+def repeats(server):
+    """For each row that has any, the requests that were sent again."""
+    extra = Counter()
+    for (number, _), count in asked(server).items():
+        extra[number] += count - 1
+    return +extra
+
+
+def agent_for(server, tools=None, price=PRICE, protocol=None, **options):
+    model = Model("served-model", base_url=server.url, price=price, protocol=protocol)
+    return Agent(model, [Calculator()] if tools is None else tools, **options)
+
+
+def run(queue, rows, agent, name="batch", **options):
+    with Batch(queue, name) as batch:
+        return batch.run(rows, agent, **options), list(batch.outcomes())
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.005)
+
+
+class Commands:
+    """Real `deskhand` processes in one folder, with a short lease."""
+
+    def __init__(self, folder, server):
+        self.folder, self._started = folder, []
+        self.flags = ["--config", "config.toml", "--model", "house", "--tools", "calculator"]
+        price = "price = { input = 100, output = 0 }"
+        (folder / "config.toml").write_text(f'[models.house]\nbase_url = "{server.url}"\n{price}')
+
+    def write(self, count):
+        lines = (json.dumps({"id": job.id, "question": job.question}) for job in jobs(count))
+        (self.folder / "in.jsonl").write_text("\n".join(lines))
+
+    def batch(self, *flags):
+        return self._start("batch", "in.jsonl", "--out", "out.jsonl", *self.flags, *flags)
+
+    def worker(self, url, *flags):
+        return self._start("worker", "--queue", url, "--until-done", *self.flags, *flags)
+
+    def said(self, process):
+        return (self.folder / f"{self._started.index(process)}.log").read_text()
+
+    def finish(self, process, status=0):
+        assert process.wait(100) == status, self.said(process)
+        assert "Traceback" not in self.said(process)
+
+    def out(self):
+        return list(map(json.loads, (self.folder / "out.jsonl").read_text().splitlines()))
+
+    def check_each_row_once(self, count):
+        wanted = [(f"row-{n}", f"It is {200 + 2 * n}.", round(2 * CENT, 6)) for n in range(count)]
+        assert [(row["id"], row["answer"], round(row["cost"], 6)) for row in self.out()] == wanted
+
+    def kill(self, process):
+        os.kill(process.pid, signal.SIGKILL)
+        process.wait()
+
+    def close(self):
+        for process in self._started:
+            process.kill()
+            process.wait()
+
+    def _start(self, *words):
+        with (self.folder / f"{len(self._started)}.log").open("w") as log:
+            command = [sys.executable, "-c", _LAUNCHER, *words]
+            process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)
+        self._started.append(process)
+        return process
