@@ -1,5 +1,6 @@
 """The real server on a loopback port, and a client that speaks its API."""
 
+import asyncio
 import json
 import threading
 import time
@@ -7,16 +8,38 @@ from contextlib import contextmanager
 
 import httpx2
 
-from deskhand import Agent
+from deskhand import Agent, tool
 from deskhand.apps.assembly import build_tools
 from deskhand.apps.stored import setup_of
 from deskhand.apps.web import server as web
 from deskhand.apps.web.shapes import Limits
 from deskhand.core.settings import load_settings
 from deskhand.store import SQLiteStore
+from deskhand.testing import call
 
 TOKEN = "a-token-for-the-tests"
 PATIENCE = 60
+BEST = call("database_query", sql="SELECT name, sales_count FROM products ORDER BY 2 DESC")
+
+
+class Slow:
+    """A tool that runs until it is released or cancelled."""
+
+    def __init__(self):
+        self.started, self.released, self.cancelled = (threading.Event() for _ in range(3))
+
+        async def wait() -> str:
+            """Wait."""
+            self.started.set()
+            try:
+                while not self.released.is_set():
+                    await asyncio.sleep(0.01)
+            except asyncio.CancelledError:
+                self.cancelled.set()
+                raise
+            return "done"
+
+        self.tool = tool(wait)
 
 
 def wait_until(is_true):

@@ -1,5 +1,3 @@
-import asyncio
-import threading
 from decimal import Decimal
 
 import pytest
@@ -9,29 +7,7 @@ from deskhand.core.errors import ModelError
 from deskhand.core.usage import Price
 from deskhand.store import SQLiteStore
 from deskhand.testing import ScriptedModel, call
-from tests.apps.web.support import PATIENCE, refusal
-
-BEST = call("database_query", sql="SELECT name, sales_count FROM products ORDER BY 2 DESC")
-
-
-class Slow:
-    """A tool that runs until it is released or cancelled."""
-
-    def __init__(self):
-        self.started, self.released, self.cancelled = (threading.Event() for _ in range(3))
-
-        async def wait() -> str:
-            """Wait."""
-            self.started.set()
-            try:
-                while not self.released.is_set():
-                    await asyncio.sleep(0.01)
-            except asyncio.CancelledError:
-                self.cancelled.set()
-                raise
-            return "done"
-
-        self.tool = tool(wait)
+from tests.apps.web.support import BEST, PATIENCE, Slow, refusal
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import logging
 import signal
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -14,6 +15,7 @@ from deskhand.apps.web.server import Server
 from deskhand.core import jsontext, secrets
 
 _STRONG_TOKEN_CHARS = 16
+_OPEN_FILES = 8192
 
 
 def leave_out_uploads(sitting: Sitting) -> None:
@@ -34,8 +36,20 @@ def prepare(server: Server, terminal: Terminal, *, debug: bool) -> None:
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, server.handle_exit)
+    _allow_open_files()
     for name in ("uvicorn.error", "deskhand.web"):
         logging.getLogger(name).addHandler(_Errors(terminal, debug=debug))
+
+
+def _allow_open_files() -> None:
+    """Each run holds a few connections, and macOS starts a process with room for 256."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def invite(

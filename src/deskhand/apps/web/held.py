@@ -2,13 +2,14 @@
 
 import asyncio
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import datetime
 
 from deskhand.apps.cli.inert import inert
 from deskhand.apps.export.report import Turn, report_of
+from deskhand.apps.export.whole import needs_source
 from deskhand.apps.failures import explain
 from deskhand.apps.saving import Saver
 from deskhand.apps.web import shapes, views
@@ -21,7 +22,7 @@ from deskhand.core.conversation import Conversation
 from deskhand.core.errors import DeskhandError, SetupError, StoreError
 from deskhand.core.events import Notice, Progress, RunFinished, StepFinished
 from deskhand.core.messages import Message
-from deskhand.core.results import RunResult
+from deskhand.core.results import RunResult, Step
 from deskhand.core.threads import in_thread
 from deskhand.core.workspace import Workspace
 
@@ -106,11 +107,22 @@ class Held:
         if self.active_run:
             message = "This conversation is answering a question. Wait for it, or stop it."
             raise Refusal(409, "run_under_way", message)
+        self.check_sources(self.conversation.steps.values())
         run = Run(question, len(self.conversation.messages), self._shared.limits.approval_seconds)
         self._work = self._shared.slots.start(self._answer(run))
         self._ending = asyncio.create_task(self._end(run, self._work))
         self.run, self.updated = run, datetime.now().astimezone()
         return run
+
+    def check_sources(self, steps: Iterable[Step]) -> None:
+        """A cut result is read again when needed, and another source would give other rows."""
+        if self.has_other_sources and (cut := next(filter(needs_source, steps), None)):
+            raise Refusal(
+                409,
+                "other_sources",
+                f"Only a preview of {cut.id} was kept, and this server doesn't have its source. "
+                f"Open the conversation with: deskhand serve --id {self.id}",
+            )
 
     async def stop(self) -> None:
         """Return once the run has ended and its finished steps are stored."""

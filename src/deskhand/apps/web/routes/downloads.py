@@ -54,13 +54,7 @@ async def download_table(
     """All of a result. The header `Deskhand-Notes` is a JSON list of what the user should hear."""
     step, path = table_step(held.conversation, found.id), scratch / f"{found.id}.{format}"
     tools: list[Tool] = []
-    if needs_source(step) and held.has_other_sources:
-        raise Refusal(
-            409,
-            "other_sources",
-            f"Only a preview of {step.id} was kept, and this server doesn't have its source. "
-            f"Run: deskhand export {path.name} {held.id} --result {step.id}",
-        )
+    held.check_sources([step])
     async with request.app.state.downloading:
         if needs_source(step):
             agents = conversations.shared.agents

@@ -31,15 +31,14 @@ async def start_run(asked: shapes.Question, held: Opened) -> shapes.Run:
     return held.ask(asked.question).shape()
 
 
-@router.get(
-    "/{run}/events", response_class=EventSourceResponse, responses={200: {"model": shapes.Event}}
-)
+@router.get("/{run}/events", response_class=EventSourceResponse)
 async def follow_run(
     latest: Latest, last_event_id: Annotated[int, Header(ge=0)] = 0
-) -> AsyncIterator[ServerSentEvent]:
+) -> AsyncIterator[shapes.Event]:
     """Every event from the start, or after `Last-Event-ID`. The last is `run_ended`."""
     async for number, event in latest.follow(last_event_id):
-        yield ServerSentEvent(raw_data=event, id=str(number))
+        # The annotation is for the OpenAPI document. FastAPI sends this wrapper as it is.
+        yield ServerSentEvent(raw_data=event, id=str(number))  # type: ignore[misc]
 
 
 @router.post("/{run}/stop", status_code=204)
