@@ -78,7 +78,7 @@ def test_the_bar_moves_and_ctrl_c_writes_what_there_is(server):
             assert screen.finish() == 130
     finally:
         released.set()
-    assert "Stopped at 1 of 3 rows. Run the command again to go on." in screen.text
+    assert "Stopped at 1 of 3 rows. The next run resumes here." in screen.text
     assert column("answer") == ["Near Oslo.", "", ""]
 
 

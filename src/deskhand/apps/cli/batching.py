@@ -8,6 +8,7 @@ from pathlib import Path
 
 from deskhand.agent import Agent
 from deskhand.apps.assembly import build_agent
+from deskhand.apps.batch.files.output import tidy
 from deskhand.apps.batch.jobs import BadRows, Jobs
 from deskhand.apps.batch.library import Destination, file_saver
 from deskhand.apps.batch.rows import Progress
@@ -117,7 +118,7 @@ def _report(
     left = progress.total - progress.done
     if common.json:
         counts = {"total": progress.total, "done": progress.done, "failed": progress.failed}
-        rest = {"cost": progress.cost, "stopped": progress.stopped or None}
+        rest = {"cost": tidy(progress.cost), "stopped": progress.stopped or None}
         terminal.write_json(jsontext.dumps({"out": str(out), **counts, **rest}))
     terminal.note(
         f"{progress.done - progress.failed:,} of {wording.counted(progress.total, 'row')} "
@@ -136,4 +137,4 @@ def _report(
 def _way_on(flags: BatchFlags) -> str:
     if flags.no_save:
         return "With --no-save, another run starts from the first row."
-    return f"Run the command again{' without --restart' * flags.restart} to go on."
+    return f"The next run{', without --restart,' * flags.restart} resumes here."

@@ -2,6 +2,7 @@
 
 import functools
 
+from deskhand.apps.batch.files.output import tidy
 from deskhand.apps.batch.library import file_saver, rows_at_once
 from deskhand.apps.cli import exits
 from deskhand.apps.cli.batching import open_agent
@@ -46,6 +47,6 @@ def run(
         raise
     terminal.note(view.summary())
     if common.json:
-        counts = {"done": view.done, "failed": view.failed, "cost": view.cost}
+        counts = {"done": view.done, "failed": view.failed, "cost": tidy(view.cost)}
         terminal.write_json(jsontext.dumps(counts))
     return exits.OK

@@ -58,6 +58,11 @@ def write_out(
         tell(note)
 
 
+def tidy(cost: float | None) -> float | None:
+    """Less the binary noise that sums leave."""
+    return None if cost is None else round(float(cost), 10)
+
+
 def _records(jobs: Jobs, outcomes: Iterable[Outcome]) -> Iterator[dict[str, Any]]:
     for written, outcome in itertools.zip_longest(jobs.with_written_ids(), outcomes):
         if written is None or outcome is None or written[0].id != outcome.id:
@@ -69,7 +74,7 @@ def _records(jobs: Jobs, outcomes: Iterable[Outcome]) -> Iterator[dict[str, Any]
             "answer": outcome.answer,
             "unchecked": outcome.unchecked,
             "stop_reason": outcome.stop_reason,
-            "cost": None if outcome.cost is None else round(float(outcome.cost), 12),
+            "cost": tidy(outcome.cost),
             "tokens": outcome.usage.total_tokens,
             "error": outcome.error or None,
             "files": outcome.files,

@@ -77,9 +77,12 @@ class BatchView(_View):
     progress: Progress | None = None
 
     def show(self, progress: Progress) -> None:
+        before = self.progress
         with self._lock:
+            if before and before.done == progress.done and not progress.workers:
+                self._pace = Pace()  # the wait for a worker says nothing of the time left
             self._pace.mark(time.monotonic(), progress.done)
-        before, self.progress = self.progress, progress
+        self.progress = progress
         if before is None and progress.done:
             self._terminal.note(f"Resuming at {self.counts()}.")
         is_next_tenth = before is not None and _tenths(progress) > _tenths(before)
