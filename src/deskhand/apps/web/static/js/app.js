@@ -37,7 +37,6 @@ export class App {
 
   start() {
     addEventListener("popstate", () => this.#show(conversationInAddress()));
-    addEventListener("locked", () => this.#open.close());
     this.#show(conversationInAddress());
     this.sidebar.refresh();
   }

@@ -154,7 +154,6 @@ export class Conversation {
     }
     this.#live.close();
     this.#run = null;
-    if (this.signal.aborted) return;
     this.#listener.changed();
     this.#listener.listed();
   }
