@@ -108,6 +108,7 @@ def test_uploads_outlast_the_server_and_go_with_the_conversation(serve):
     before = first.ok("GET", conversation)
     first.stop()
     assert stored_uploads() == ["numbers.csv", "sales.csv"]
+    assert not any(path.stat().st_mode & 0o077 for path in home().glob("*-files/**/*"))
 
     second = serve(query("SELECT count(*) FROM sales"), "Done.")
     assert second.ok("GET", conversation) == before
@@ -116,6 +117,18 @@ def test_uploads_outlast_the_server_and_go_with_the_conversation(serve):
     SQLiteStore().delete(before["id"])  # as `deskhand log delete` does
     assert stored_uploads() == []
     assert second.http.get(conversation).status_code == 404
+
+
+def test_going_on_without_saving_leaves_the_store_as_it_is(serve):
+    first = serve("One.")
+    first.upload(conversation := first.new(), "sales.csv", SALES)
+    first.ask(conversation)
+    second, store = serve(query("FROM sales"), "Two.", save=False), SQLiteStore()
+    second.server.conversations.hold_unsaved(store.load(), store)
+    assert second.ask(conversation)["steps"][0]["status"] == "ok"
+    second.ok("DELETE", f"{conversation}/uploads", params={"name": "sales.csv"})
+    second.ok("DELETE", conversation)
+    assert (len(store.load().messages), stored_uploads()) == (2, ["sales.csv"])
 
 
 def test_a_newer_format_is_refused_and_can_still_be_deleted(serve):

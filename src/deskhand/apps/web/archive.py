@@ -97,5 +97,6 @@ class Archive:
             ) from error
 
     def write_extras(self, id: str, extras: Extras) -> None:
-        with new_file(self.made_folder(id) / _EXTRAS, overwrite=True) as file:
+        with new_file(path := self.made_folder(id) / _EXTRAS, overwrite=True) as file:
             file.write(extras.model_dump_json().encode())
+        path.chmod(0o600)

@@ -92,6 +92,7 @@ class Uploads:
                     kept.parent.mkdir(mode=0o700, exist_ok=True)
                     with path.open("rb") as original, new_file(kept, overwrite=True) as copy:
                         shutil.copyfileobj(original, copy)
+                    kept.chmod(0o600)
                     self._paths[name] = kept
                     self._discard(path)
             for name in self._removed - self._paths.keys():
