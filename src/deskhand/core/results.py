@@ -54,6 +54,8 @@ class ToolResult:
     next_move: Literal["retry", "answer"] | None = None
     #: The whole table as an Arrow file, where `rows` is only its start and no source has it.
     spill: Path | None = field(default=None, repr=False, compare=False)
+    #: It was kept from before its run was resumed, so its source may have changed since.
+    is_recalled: bool = field(default=False, repr=False, compare=False)
 
     @classmethod
     def failure(cls, text: str) -> "ToolResult":

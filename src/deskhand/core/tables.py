@@ -62,6 +62,6 @@ class Tables:
         if step.tool not in self._readers:
             raise ToolError(f"Only the start of {step.id} was kept, and {step.tool} isn't offered.")
         table = await self._readers[step.tool](step)
-        if step.id in self.earlier:
+        if step.id in self.earlier or result.is_recalled:
             self._read_again.add(step.id)
         return table

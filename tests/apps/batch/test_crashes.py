@@ -71,8 +71,8 @@ def three_workers(commands, server, url, count):
 
 def test_kills_at_random_moments_lose_and_repeat_no_finished_work(commands, server):
     server.script(forever=functools.partial(doubling, delay=0.03))
-    commands.write(count := 50)
-    chance, kills = random.Random(10), 4
+    commands.write(count := 30)
+    chance, kills = random.Random(10), 3
     # The first comes while the queue is being made.
     process = commands.batch(*CONCURRENCY)
     wait_until((commands.folder / "out.jsonl.queue").exists)

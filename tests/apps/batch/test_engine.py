@@ -53,6 +53,16 @@ def test_rows_come_back_in_order_and_a_second_run_asks_nothing(server, queue):
     assert len(server.requests) == 8
 
 
+def test_rows_are_enqueued_as_earlier_ones_end(server, queue, monkeypatch):
+    monkeypatch.setattr("deskhand.apps.batch.queue._PAGE", 2)
+    monkeypatch.setattr("deskhand.apps.batch.shift._ROWS_AHEAD", 0)
+    server.script(NO_CREDIT, forever="Yes.")
+    run(queue, jobs(12), agent_for(server), concurrency=1)
+    with closing(sqlite3.connect(queue)) as connection:
+        assert connection.execute("SELECT count(*) FROM workflow_status").fetchone()[0] <= 4
+    assert run(queue, jobs(12), agent_for(server), concurrency=1)[0].done == 12
+
+
 def test_a_failed_row_stops_no_other_and_is_the_only_one_retried(server, queue):
     server.script(forever=failing_at((1, 1), Raw(403, {"error": "flagged"})))
     progress, outcomes = run(queue, jobs(3), agent_for(server))

@@ -13,7 +13,7 @@ from deskhand.core.context import RunContext
 from deskhand.core.errors import ModelError
 from deskhand.core.guidance import Briefing
 from deskhand.testing import ScriptedModel, call, last_step
-from deskhand.tools import Calculator, Router
+from deskhand.tools import Calculator, Database, Router
 from tests.apps.batch.harness import CENT, NO_CREDIT, PRICE, agent_for, results_in, run
 from tests.model_server import Raw, Say, wire_call
 
@@ -71,6 +71,19 @@ def test_a_whole_table_is_still_there_by_name(server, queue):
     )
     outcome = stop_then_resume(queue, agent_for(server, [numbers, add_up]))
     assert (outcome.answer, outcome.unchecked, made) == (f"It is {sum(range(5000))}.", [], [1])
+
+
+def test_a_cut_query_is_read_again_whole_and_known_to_be(server, queue, tmp_path):
+    async def count(run: RunContext) -> str:
+        """Count r1."""
+        return f"{len(await run.tables.get('r1'))} {run.tables.was_read_again('r1')}"
+
+    (data := tmp_path / "things.csv").write_text("\n".join(["n", *map(str, range(300))]))
+    query = ("database_query", {"sql": "SELECT * FROM things"})
+    server.script(calling(query), NO_CREDIT, calling(("count", {})), "Done.")
+    with agent_for(server, [Database(data), count]) as agent:
+        stop_then_resume(queue, agent)
+    assert results_in(server.requests[-1])[-1] == "300 True"
 
 
 def test_the_briefing_and_the_date_stay_as_the_row_first_had_them(server, queue, monkeypatch):

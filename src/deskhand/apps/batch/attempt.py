@@ -99,5 +99,5 @@ class Attempt:
             if not stops_the_batch(error):
                 raise
             self._throttle.closed.set()
-            await self.blocking(functools.partial(self._throttle.stop, str(error)))
+            await self.blocking(functools.partial(self._throttle.stop, explain(error)))
             await self.abandon(Paused())

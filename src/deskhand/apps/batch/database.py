@@ -51,7 +51,7 @@ class Database:
         self.on_notice: Callable[[str], None] = lambda _: None
         #: When the server last proved to be away, on the monotonic clock.
         self.last_outage = float("-inf")
-        self._has_connected = self._is_away = False
+        self._has_connected = self._is_away = self._is_closed = False
         self._address: Address | None = None
         if self.is_shared:
             self._address = Address.parse(str(queue))
@@ -114,11 +114,14 @@ class Database:
         return StoreError(f"{self.label} can't be used: {cause}. Finished work is kept.")
 
     def close(self) -> None:
+        self._is_closed = True
         self.impatient.set()
         self.engine.dispose()
 
     def _patiently(self, connect: Callable[[], T]) -> T:
         while True:
+            if self._is_closed:  # or a thread that is still retrying would open it again
+                raise StoreError(f"{self.label} is closed.")
             try:
                 connection = connect()
             except sa.exc.TimeoutError:  # every connection is busy

@@ -99,7 +99,7 @@ def result_record(result: ToolResult) -> Record:
 
 
 def result_from(stored: Record, workspace: Workspace) -> ToolResult:
-    result = result_from_record(stored["result"])
+    result = dataclasses.replace(result_from_record(stored["result"]), is_recalled=True)
     if "table" not in stored:
         return result
     spill = workspace.new_folder() / "table.arrow"

@@ -124,10 +124,11 @@ class Queue:
 
         self.database.run(reset)
 
-    def feed(self, batch: str) -> int:
-        """Hand DBOS a page of the rows that it lacks. Work needn't wait for the last page."""
+    def feed(self, batch: str, below: int) -> int:
+        """Hand DBOS a page of the rows that it lacks, of those numbered below this."""
         mine = rows.c.batch == batch
         waiting = sa.select(rows.c.number, rows.c.attempt).where(mine, schema.IS_WAITING)
+        waiting = waiting.where(rows.c.number < below // _PAGE * _PAGE + _PAGE)
         page = waiting.order_by(rows.c.number).limit(_PAGE).with_for_update(skip_locked=True)
 
         def enqueue(connection: sa.Connection) -> int:

@@ -22,6 +22,7 @@ from deskhand.apps.batch.throttle import Throttle
 GRACE_SECONDS = 10.0
 TICK_SECONDS = 0.5
 
+_ROWS_AHEAD = 200
 _TICKS_BETWEEN_RESCUES = 4
 _GIVEN_UP = sa.text("status IN ('ERROR', 'CANCELLED', 'MAX_RECOVERY_ATTEMPTS_EXCEEDED')")
 _UNREADABLE = "The queue's record of this row can't be used. Use --retry-failed."
@@ -38,7 +39,7 @@ class Shift:
 
     def watch(self) -> None:
         """Leave the rows to others."""
-        self._until_over(lambda _: None)
+        self._until_over(0, lambda _: None)
 
     def work(self, hand: Hand) -> None:
         worker = os.urandom(8).hex()
@@ -60,18 +61,21 @@ class Shift:
             stack.enter_context(lease)
             executor.launch()
             stack.callback(self._drain, answerer)
-            self._until_over(tend)
+            self._until_over(hand.concurrency, tend)
         if answerer.failure:
             raise answerer.failure
 
-    def _until_over(self, tend: Callable[[int], None]) -> None:
+    def _until_over(self, concurrency: int, tend: Callable[[int], None]) -> None:
         closed, tick, next_tick = self._throttle.closed, 0, 0.0
         with self._leaving.setting(closed):
             while not closed.is_set():
                 self._gone_idle.clear()
-                has_fed, progress = self._queue.feed(self._batch), self._ledger.progress()
+                progress = self._ledger.progress()
                 if progress.stopped or progress.done >= progress.total:
                     return
+                # Enqueueing all at once would keep a large batch's first rows waiting for minutes.
+                ahead = _ROWS_AHEAD + 2 * concurrency * progress.workers
+                has_fed = self._queue.feed(self._batch, progress.done + ahead)
                 if time.monotonic() >= next_tick:
                     tend(tick)
                     self._on_progress(progress)
