@@ -92,8 +92,8 @@ def test_progress_shows_and_a_broken_stream_resumes_after_its_last_event(page, m
         {
             "kind": "progress",
             "message": "Downloading",
-            "done": 2**29,
-            "total": 2**31,
+            "done": 5 * 10**8,
+            "total": 2 * 10**9,
             "unit": "bytes",
         },
     ]
@@ -109,7 +109,7 @@ def test_progress_shows_and_a_broken_stream_resumes_after_its_last_event(page, m
     model.script("Unseen.")
     page.route("**/events", two_at_a_time)
     send(page, "Anything.")
-    expect(page.locator(".activity")).to_contain_text("512 MB / 2 GB")
+    expect(page.locator(".activity")).to_contain_text("500 MB / 2 GB")
     assert page.get_by_role("progressbar").evaluate("bar => bar.position") == 0.25
     expect(page.locator(".notices .note")).to_have_text(["The model is large."])
     expect(page.locator(".draft")).to_have_text("Once.")

@@ -3,6 +3,7 @@
 
 const tellers = new WeakMap();
 
+/** `spec` is a tag with classes, as in `p.faint`. An attribute that is `true` is set, and empty. */
 export function el(spec, attributes = {}, ...children) {
   const [tag, ...classes] = spec.split(".");
   const element = document.createElement(tag);

@@ -18,10 +18,10 @@ export function cost(dollars) {
   return dollars.toLocaleString(t.locale, { style: "currency", currency: "USD", ...digits });
 }
 
-export function size(bytes) {
+export function size(bytes, kilo = 1024) {
   const units = ["B", "KB", "MB", "GB"];
-  const power = Math.min(Math.floor(Math.log2(bytes || 1) / 10), units.length - 1);
-  return `${Number((bytes / 1024 ** power).toFixed(1))} ${units[power]}`;
+  const power = Math.min(Math.floor(Math.log2(bytes || 1) / Math.log2(kilo)), units.length - 1);
+  return `${Number((bytes / kilo ** power).toFixed(1))} ${units[power]}`;
 }
 
 /** The heading that a moment is listed under. */

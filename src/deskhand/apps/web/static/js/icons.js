@@ -5,7 +5,8 @@ const RING = "M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18";
 const PATHS = {
   alert: `${RING}M12 8v4.5M12 16v.1`,
   arrow: "M5 12h14M13 6l6 6-6 6",
-  attach: "M19 11.5l-7 7a4.6 4.6 0 0 1-6.5-6.5l7.5-7.5a3.1 3.1 0 0 1 4.4 4.4l-7.4 7.4a1.5 1.5 0 0 1-2.2-2.2L14.5 7.5",
+  attach:
+    "M19 11.5l-7 7a4.6 4.6 0 0 1-6.5-6.5l7.5-7.5a3.1 3.1 0 0 1 4.4 4.4l-7.4 7.4a1.5 1.5 0 0 1-2.2-2.2L14.5 7.5",
   check: "M5 12.5l4.5 4.5L19 7.5",
   chevron: "M9.5 6l6 6-6 6",
   close: "M6 6l12 12M18 6L6 18",
@@ -13,7 +14,8 @@ const PATHS = {
   dark: "M20 14.5A8.5 8.5 0 0 1 9.5 4 8.5 8.5 0 1 0 20 14.5",
   download: "M12 4v11M7.5 11l4.5 4.5 4.5-4.5M5 20h14",
   file: "M6 3h8l5 5v13H6zM14 3v5h5M9.5 13h6M9.5 17h6",
-  light: "M12 8a4 4 0 1 0 0 8 4 4 0 0 0 0-8M12 2.5v2M12 19.5v2M2.5 12h2M19.5 12h2M5.3 5.3l1.4 1.4M17.3 17.3l1.4 1.4M5.3 18.7l1.4-1.4M17.3 6.7l1.4-1.4",
+  light:
+    "M12 8a4 4 0 1 0 0 8 4 4 0 0 0 0-8M12 2.5v2M12 19.5v2M2.5 12h2M19.5 12h2M5.3 5.3l1.4 1.4M17.3 17.3l1.4 1.4M5.3 18.7l1.4-1.4M17.3 6.7l1.4-1.4",
   menu: "M4 7h16M4 12h16M4 17h16",
   plus: "M12 5v14M5 12h14",
   search: "M11 4.5a6.5 6.5 0 1 0 0 13 6.5 6.5 0 0 0 0-13M16 16l4 4",
@@ -41,7 +43,7 @@ export function iconButton(name, label, onclick) {
 }
 
 export function logo() {
-  return el("img.logo", { src: "static/icon.svg", alt: "" });
+  return el("img.logo", { src: "static/icon.svg", alt: true });
 }
 
 export function spinner() {

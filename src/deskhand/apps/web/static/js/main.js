@@ -14,5 +14,9 @@ addEventListener("locked", () => fill(document.body, lockScreen()), { once: true
 try {
   new App(await get("api/info")).start();
 } catch (error) {
-  if (error.status !== 401) fill(document.body, brokenScreen(() => explain(error)));
+  if (error.status !== 401)
+    fill(
+      document.body,
+      brokenScreen(() => explain(error)),
+    );
 }

@@ -9,7 +9,9 @@ export function followGrowth(scroller, content) {
   function catchUp() {
     if (!isFollowing) return;
     // The start of a long answer or a file's card matters more than its end.
-    const newest = content.querySelector(".turn:last-child .answer:not(:empty), .upload:last-child");
+    const newest = content.querySelector(
+      ".turn:last-child .answer:not(:empty), .upload:last-child",
+    );
     const offset = newest?.getBoundingClientRect().top - scroller.getBoundingClientRect().top;
     const limit = newest ? scroller.scrollTop + offset - 3 * NEAR : Infinity;
     scroller.scrollTop = Math.min(scroller.scrollHeight, limit);

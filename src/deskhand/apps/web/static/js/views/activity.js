@@ -17,7 +17,16 @@ export class Activity {
     const elapsed = el("span.clock");
     const tick = () => (elapsed.textContent = clock((performance.now() - started) / 1000));
     const lost = el("span.lost", {}, () => t.reconnecting);
-    this.element = el("div.activity", {}, spinner(), this.#label, lost, elapsed, this.#bar, this.#amount);
+    this.element = el(
+      "div.activity",
+      {},
+      spinner(),
+      this.#label,
+      lost,
+      elapsed,
+      this.#bar,
+      this.#amount,
+    );
     this.#timer = setInterval(tick, 250);
     tick();
     this.show("starting");
@@ -44,7 +53,9 @@ export class Activity {
     this.#bar.hidden = this.#amount.hidden = !total;
     if (!total) return;
     Object.assign(this.#bar, { max: total, value: done ?? 0 });
-    const amount = (count) => (unit === "bytes" ? size(count) : count.toLocaleString(t.locale));
+    // In thousands, as the notice of a download counts them.
+    const amount = (count) =>
+      unit === "bytes" ? size(count, 1000) : count.toLocaleString(t.locale);
     this.#amount.textContent = `${amount(done ?? 0)} / ${amount(total)}`;
   }
 }

@@ -32,11 +32,19 @@ export class Composer {
       },
     });
     this.#field.value = forTab.get("draft") ?? "";
-    this.#send = roundButton("send", () => t.send, (event) => this.#submit(event));
-    this.#stop = roundButton("stop", () => t.stop, (event) => {
-      // The second half of a double click on Send lands here.
-      if (event.detail < 2) stop();
-    });
+    this.#send = roundButton(
+      "send",
+      () => t.send,
+      (event) => this.#submit(event),
+    );
+    this.#stop = roundButton(
+      "stop",
+      () => t.stop,
+      (event) => {
+        // The second half of a double click on Send lands here.
+        if (event.detail < 2) stop();
+      },
+    );
     const model = el("span.model", { title: () => t.model }, info.model);
     const row = [upload && attachButton(info, upload), model, this.#send, this.#stop];
     this.element = el("div.composer", {}, el("div.box", {}, this.#field, el("div.row", {}, row)));

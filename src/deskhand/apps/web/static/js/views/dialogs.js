@@ -4,7 +4,11 @@ import { t } from "../language.js";
 
 /** Shows a dialog, and resolves to the value that it was closed with. */
 export function openDialog(title, content) {
-  const close = iconButton("close", () => t.close, () => dialog.close());
+  const close = iconButton(
+    "close",
+    () => t.close,
+    () => dialog.close(),
+  );
   const top = el("header", {}, el("h2", {}, title), close);
   const dialog = el("dialog", { "aria-label": title }, el("div", {}, top, content));
   dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());

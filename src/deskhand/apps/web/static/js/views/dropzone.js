@@ -5,7 +5,13 @@ import { toast } from "./toasts.js";
 
 /** Takes files dropped anywhere in the window. With uploads off, `upload` is null. */
 export function dropZone(upload) {
-  const sign = el("div", {}, icon("file"), el("b", {}, () => t.drop), el("p", {}, () => t.onlyHere));
+  const sign = el(
+    "div",
+    {},
+    icon("file"),
+    el("b", {}, () => t.drop),
+    el("p", {}, () => t.onlyHere),
+  );
   const zone = el("div.dropzone", { hidden: true, ondragleave: () => (zone.hidden = true) }, sign);
 
   function onFiles(type, handle) {

@@ -27,5 +27,5 @@ function mark(origin, button) {
   origin.tabIndex = -1;
   origin.onkeydown = ({ key }) => key === "Escape" && button.focus();
   origin.focus({ preventScroll: true });
-  origin.scrollIntoView({ block: origin.matches("td") ? "center" : "nearest", inline: "nearest" });
+  origin.scrollIntoView({ block: origin.matches("td") ? "center" : "start", inline: "nearest" });
 }

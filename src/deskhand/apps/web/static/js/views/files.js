@@ -16,7 +16,11 @@ export function fileView(stepId, { name, url, is_picture }, signal) {
   if (is_picture) {
     picture(path, name, signal).then(
       (image) => fill(frame, image),
-      (error) => fill(frame, note(() => explain(error))),
+      (error) =>
+        fill(
+          frame,
+          note(() => explain(error)),
+        ),
     );
   }
   return el("figure.file", {}, frame, el("figcaption", {}, el("span.id", {}, stepId), button));

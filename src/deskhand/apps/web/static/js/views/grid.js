@@ -44,7 +44,14 @@ export class Grid {
     this.#heads[column].setAttribute("aria-sort", order);
     const cells = this.#data.rows.map((row) => row[column]);
     const numeric = this.#data.numeric[column];
-    const indexes = ordered(cells, { numeric, descending: order === "descending", locale: t.locale });
-    fill(this.#body, indexes.map((index) => this.#rows[index]));
+    const indexes = ordered(cells, {
+      numeric,
+      descending: order === "descending",
+      locale: t.locale,
+    });
+    fill(
+      this.#body,
+      indexes.map((index) => this.#rows[index]),
+    );
   }
 }

@@ -15,7 +15,12 @@ export class Header {
     menu.classList.add("menu");
     const onclick = () => openDialog(() => t.yourData, sources(info));
     const attributes = { onclick, "aria-label": () => t.data };
-    const data = el("button.quiet", attributes, icon("source"), label(() => t.data));
+    const data = el(
+      "button.quiet",
+      attributes,
+      icon("source"),
+      label(() => t.data),
+    );
     const actions = [info.sources.length > 0 && data, this.#report];
     this.element = el("header.top", {}, menu, this.#title, actions);
   }
@@ -27,7 +32,14 @@ export class Header {
     this.#reported = path;
     const name = `deskhand-${conversation.id}.html`;
     const report = { path, query: { format: "html" }, name, label: () => t.downloadReport };
-    fill(this.#report, path && downloadButton(report, label(() => t.report)));
+    fill(
+      this.#report,
+      path &&
+        downloadButton(
+          report,
+          label(() => t.report),
+        ),
+    );
   }
 }
 

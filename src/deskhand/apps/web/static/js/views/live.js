@@ -49,7 +49,10 @@ export class LiveTurn {
         return this.#doing("thinking");
       case "reasoning_delta":
         this.#activity.show("thinking");
-        return fill(this.#reasoning, (this.#reasoning.textContent + event.text).slice(-REASONING_CHARS));
+        return fill(
+          this.#reasoning,
+          (this.#reasoning.textContent + event.text).slice(-REASONING_CHARS),
+        );
       case "text_delta":
         this.#draft.append(event.text);
         return this.#doing("writing");

@@ -23,5 +23,10 @@ export function preferences() {
 
   showTheme();
   const other = { lang: () => t.other.locale, onclick: switchLanguage };
-  return el("div.preferences", {}, theme, el("button.quiet", other, () => t.other.name));
+  return el(
+    "div.preferences",
+    {},
+    theme,
+    el("button.quiet", other, () => t.other.name),
+  );
 }

@@ -26,7 +26,12 @@ export function lockScreen() {
   return screen(
     () => t.locked,
     el("p", {}, () => t.lockedHelp),
-    el("form", { onsubmit }, field, el("button.primary", {}, () => t.unlock)),
+    el(
+      "form",
+      { onsubmit },
+      field,
+      el("button.primary", {}, () => t.unlock),
+    ),
     forTab.get("token") && el("p.bad", { role: "alert" }, () => t.wrongToken),
   );
 }

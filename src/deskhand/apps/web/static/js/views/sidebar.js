@@ -39,7 +39,12 @@ export class Sidebar {
       "nav.sidebar",
       { "aria-label": () => t.conversations },
       el("div.brand", {}, logo(), "Deskhand"),
-      el("button.new", { onclick: () => actions.open(null) }, icon("plus"), () => t.newConversation),
+      el(
+        "button.new",
+        { onclick: () => actions.open(null) },
+        icon("plus"),
+        () => t.newConversation,
+      ),
       el("label.search", {}, icon("search"), this.#search),
       this.#list,
       !info.saves && el("p.aside", {}, () => t.notSaved),
@@ -96,7 +101,11 @@ export class Sidebar {
       this.#list,
       [...groups.values()].map((group) => [
         el("h2", {}, () => period(group[0].updated)),
-        el("ul", {}, group.map((summary) => this.#entry(summary))),
+        el(
+          "ul",
+          {},
+          group.map((summary) => this.#entry(summary)),
+        ),
       ]),
       !summaries.length && el("p.aside", {}, () => (isSearch ? t.noMatches : t.noConversations)),
       more && el("button.quiet", { onclick: () => this.#showMore() }, () => t.showMore),
@@ -118,7 +127,11 @@ export class Sidebar {
       "li",
       {},
       el("button.entry", attributes, is_running && spinner(), name),
-      iconButton("trash", () => t.deleteNamed(name()), () => this.#delete(id, name())),
+      iconButton(
+        "trash",
+        () => t.deleteNamed(name()),
+        () => this.#delete(id, name()),
+      ),
     );
   }
 

@@ -6,7 +6,12 @@ import { note } from "./notes.js";
 const FIRST_TABLES = 8;
 
 export function sources(info) {
-  return el("div.sources", {}, info.sources.map(source), info.caveats.map((text) => note(text)));
+  return el(
+    "div.sources",
+    {},
+    info.sources.map(source),
+    info.caveats.map((text) => note(text)),
+  );
 }
 
 function source({ name, engine, tables }) {

@@ -12,7 +12,11 @@ export const toasts = el("div.toasts", { "aria-live": "polite" });
 export const announcer = el("div.unseen", { "aria-live": "polite" });
 
 export function toast(message, mark = null) {
-  const close = iconButton("close", () => t.close, () => element.remove());
+  const close = iconButton(
+    "close",
+    () => t.close,
+    () => element.remove(),
+  );
   const element = el("div.toast", {}, mark, el("p", {}, message), close);
   [...toasts.children].find((other) => other.textContent === element.textContent)?.remove();
   if (toasts.childElementCount >= MOST_AT_ONCE) toasts.firstChild.remove();

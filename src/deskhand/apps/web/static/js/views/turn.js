@@ -89,15 +89,34 @@ export class TurnView {
     const figures = answer?.figures ?? [];
     const traced = figures.filter(({ source }) => this.#conversation.steps.has(source)).length;
     const unchecked = figures.filter(({ source }) => source === null).length;
-    const tally = (kind, mark, help, words) => el(`span.${kind}`, { title: help }, icon(mark), words);
+    const tally = (kind, mark, help, words) =>
+      el(`span.${kind}`, { title: help }, icon(mark), words);
     return el(
       "footer.totals",
       {},
-      traced > 0 && tally("good", "check", () => t.tracedHelp, () => t.traced(traced)),
-      unchecked > 0 && tally("doubt", "alert", () => t.uncheckedHelp, () => t.notTraced(unchecked)),
+      traced > 0 &&
+        tally(
+          "good",
+          "check",
+          () => t.tracedHelp,
+          () => t.traced(traced),
+        ),
+      unchecked > 0 &&
+        tally(
+          "doubt",
+          "alert",
+          () => t.uncheckedHelp,
+          () => t.notTraced(unchecked),
+        ),
       totals && spending(totals),
       // Browsers offer the clipboard only on localhost and over HTTPS.
-      answer && navigator.clipboard && iconButton("copy", () => t.copy, () => copy(answer.text)),
+      answer &&
+        navigator.clipboard &&
+        iconButton(
+          "copy",
+          () => t.copy,
+          () => copy(answer.text),
+        ),
     );
   }
 }

@@ -36,7 +36,11 @@ export class UploadView {
     this.#draw({
       mark: icon("file"),
       facts,
-      button: iconButton("trash", () => t.removeNamed(name), () => this.#actions.remove(name)),
+      button: iconButton(
+        "trash",
+        () => t.removeNamed(name),
+        () => this.#actions.remove(name),
+      ),
       body: tables.map((table, index) => tableView(table, !isFolded && index === 0)),
     });
     this.element.append(suggestions(upload.suggestions, this.#actions.ask));
@@ -47,7 +51,11 @@ export class UploadView {
     this.#draw({
       mark: icon("file"),
       facts: () => t.notRead,
-      button: iconButton("close", () => t.close, () => this.element.remove()),
+      button: iconButton(
+        "close",
+        () => t.close,
+        () => this.element.remove(),
+      ),
       body: note(() => explain(error), { tone: "bad" }),
     });
   }

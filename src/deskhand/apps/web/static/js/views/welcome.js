@@ -13,7 +13,10 @@ export function welcome(info, ask) {
     {},
     el("h2", {}, () => t.welcome),
     el("p.lead", {}, () => t.promise),
-    info.suggestions.length > 0 && [el("h3", {}, () => t.tryOne), suggestions(info.suggestions, ask)],
+    info.suggestions.length > 0 && [
+      el("h3", {}, () => t.tryOne),
+      suggestions(info.suggestions, ask),
+    ],
     hasData && [el("h3", {}, () => t.yourData), sources(info)],
     takesFiles && el("p.invitation", {}, icon("file"), () => (hasData ? t.dropToo : t.dropFirst)),
   );

@@ -11,7 +11,8 @@ export default {
   cancel: "Cancel",
 
   locked: "This page needs its token",
-  lockedHelp: "Paste the link that “deskhand serve” printed. If you set DESKHAND_TOKEN, enter that.",
+  lockedHelp:
+    "Paste the link that “deskhand serve” printed. If you set DESKHAND_TOKEN, enter that.",
   token: "Link or token",
   unlock: "Open",
   wrongToken: "That token wasn’t accepted. After a restart, there may be a new link.",
@@ -48,7 +49,8 @@ export default {
   send: "Send",
   stop: "Stop",
   model: "The model that answers",
-  tooLong: (limit) => `A question can have up to ${number(limit)} characters. Attach data as a file.`,
+  tooLong: (limit) =>
+    `A question can have up to ${number(limit)} characters. Attach data as a file.`,
 
   attach: "Attach a spreadsheet",
   drop: "Drop to read this file",
@@ -62,7 +64,8 @@ export default {
   columns: (count) => counted(count, "column"),
   notes: (count) => counted(count, "note"),
   firstRows: (count) => `The first ${counted(count, "row")}`,
-  tooLarge: (limit) => `This file is over the limit of ${limit}. Start Deskhand with --file to read it.`,
+  tooLarge: (limit) =>
+    `This file is over the limit of ${limit}. Start Deskhand with --file to read it.`,
   uploadLater: "Add the file once this answer has finished, or stop it first.",
   uploadsOff: "This Deskhand takes no uploads.",
 
@@ -91,7 +94,8 @@ export default {
   },
   statuses: { failed: "Failed", interrupted: "Interrupted" },
   rows: (count, isCut) => (isCut ? `${number(count)}+ rows` : counted(count, "row")),
-  onlyFirst: (count) => `Only the first ${counted(count, "row")} show and sort here. Downloads have all.`,
+  onlyFirst: (count) =>
+    `Only the first ${counted(count, "row")} show and sort here. Downloads have all.`,
   downloadTable: (step, format) => `Download all of ${step} as ${format}`,
   downloadNamed: (name) => `Download ${name}`,
   report: "Report",

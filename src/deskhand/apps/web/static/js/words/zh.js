@@ -81,7 +81,8 @@ export default {
     writing: "正在回答",
     waiting: "等待你的批准",
   },
-  task: (message) => TASKS.reduce((text, [english, words]) => text.replace(english, words), message),
+  task: (message) =>
+    TASKS.reduce((text, [english, words]) => text.replace(english, words), message),
   progress: "进度",
   reconnecting: "连接已断开，正在重试…",
   allow: (tool) => `允许这次调用“${tool}”吗？`,
