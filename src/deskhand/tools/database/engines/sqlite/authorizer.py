@@ -5,7 +5,7 @@ from collections.abc import Iterator, Set
 from contextlib import closing, contextmanager, suppress
 
 from deskhand.core.errors import ToolError
-from deskhand.tools.database.engines.sqlite import reflection
+from deskhand.tools.database.engines.sqlite import reflection, statistics
 from deskhand.tools.database.engines.sqlite.dialect import SQLITE
 from deskhand.tools.database.errors import NotAQuery, UnknownFunction, UnknownTable
 
@@ -22,6 +22,7 @@ def read_only(connection: sqlite3.Connection, allowed: Set[str] | None = None) -
     for name in (*virtual, *SQLITE.table_functions, *(f"pragma_{p}" for p in _CATALOG_PRAGMAS)):
         reflection.columns(connection, name)
     connection.execute("PRAGMA query_only = ON")
+    statistics.add_to(connection)
     refusals: list[ToolError] = []
 
     def authorize(action: int, first: str | None, second: str | None, *_: str | None) -> int:

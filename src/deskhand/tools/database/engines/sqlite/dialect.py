@@ -1,6 +1,7 @@
 """SQLite's names and functions."""
 
 from deskhand.tools.database.dialect import Dialect, lower_ascii
+from deskhand.tools.database.engines.sqlite import statistics
 
 # Left out on purpose: load_extension, fts3_tokenizer, optimize, sqlite_log and the shell's
 # readfile, writefile and edit.
@@ -9,7 +10,7 @@ _FUNCTIONS = """
     likely lower ltrim max min nullif octet_length printf quote random randomblob regexp replace
     round rtrim sign soundex sqlite_version substr substring trim typeof unhex unicode unistr
     unistr_quote unlikely upper zeroblob cast
-    avg count group_concat median percentile percentile_cont percentile_disc string_agg sum total
+    avg count group_concat percentile percentile_cont percentile_disc string_agg sum total
     cume_dist dense_rank first_value lag last_value lead nth_value ntile percent_rank rank
     row_number
     current_date current_time current_timestamp date datetime julianday strftime time timediff
@@ -40,13 +41,13 @@ SQLITE = Dialect(
     default_schema="main",
     fold=lower_ascii,
     keywords=frozenset(_KEYWORDS.split()),
-    functions=frozenset(_FUNCTIONS.split()),
+    functions=frozenset(_FUNCTIONS.split()) | statistics.NAMES,
     table_functions=frozenset({"json_each", "json_tree", "jsonb_each", "jsonb_tree"}),
     ctes_see_later_ones=True,
     tables_take_arguments=True,
     function_schema="main",
     function_advice=(
         "Use SQLite's functions, such as strftime('%Y-%m', d), date('now', '-7 days'), "
-        "julianday(a) - julianday(b), substr(s, 1, 3), a || b."
+        "julianday(a) - julianday(b), substr(s, 1, 3), a || b, median(x), stddev(x)."
     ),
 )

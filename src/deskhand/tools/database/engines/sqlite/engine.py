@@ -126,6 +126,8 @@ class SQLite(Engine):
             return _UNKNOWN[cause](name)
         if cause == "ambiguous column name":
             advice = "Put its table's name or alias before it."
+        elif message.startswith("user-defined aggregate"):
+            advice = "Statistics need numbers: filter out the rows that hold text."
         elif "binding" in message or isinstance(error, OverflowError):
             advice = "Give `parameters` one string, number or null for each ? in the SQL."
         else:
