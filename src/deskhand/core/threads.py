@@ -8,9 +8,12 @@ import queue
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_Error = BaseException | None
+_Settle = Callable[[T | None, _Error], object]
 
 _IDLE_SECONDS = 10
 _CLEANUP_SECONDS = 5
@@ -23,36 +26,50 @@ class _Pool:
         self.reset()
 
     def reset(self) -> None:
-        self._jobs: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = queue.SimpleQueue()
-        self._idle = threading.Semaphore(0)
+        self._jobs: queue.SimpleQueue[Callable[[], Callable[[], object]]] = queue.SimpleQueue()
+        self._idle: queue.SimpleQueue[None] = queue.SimpleQueue()  # a semaphore, but in C
 
-    def submit(self, function: Callable[[], T]) -> Future[T]:
-        future: Future[T] = Future()
+    def submit(self, function: Callable[[], T], settle: _Settle[T]) -> None:
         context = contextvars.copy_context()
-        if not self._idle.acquire(blocking=False):
+
+        def job() -> Callable[[], object]:
+            try:
+                return partial(settle, context.run(function), None)
+            except StopIteration as error:  # asyncio futures refuse it, and would never finish
+                return partial(settle, None, RuntimeError(repr(error)))
+            except BaseException as error:
+                return partial(settle, None, error)
+
+        if not self._claim_idle():
             threading.Thread(target=self._work, name="deskhand", daemon=True).start()
-        self._jobs.put((future, lambda: context.run(function)))
-        return future
+        self._jobs.put(job)
+
+    def _claim_idle(self) -> bool:
+        try:
+            self._idle.get_nowait()
+        except queue.Empty:
+            return False
+        return True
 
     def _work(self) -> None:
         while True:
             try:
-                _settle(*self._jobs.get(timeout=_IDLE_SECONDS))
+                report = self._jobs.get(timeout=_IDLE_SECONDS)()
             except queue.Empty:
-                if self._idle.acquire(blocking=False):
+                if self._claim_idle():
                     return
             else:
-                self._idle.release()
+                self._idle.put(None)  # first, so that whoever hears of it can use this thread
+                report()
+                del report  # an idle thread must not keep a result alive
 
 
-def _settle(future: Future[T], function: Callable[[], T]) -> None:
-    if not future.set_running_or_notify_cancel():
+def _settle(future: "Future[T] | asyncio.Future[T]", value: Any, error: _Error) -> None:
+    if future.cancelled():
         return
-    try:
-        future.set_result(function())
-    except StopIteration as error:  # asyncio futures refuse it, and would never finish
-        future.set_exception(RuntimeError(repr(error)))
-    except BaseException as error:
+    if error is None:
+        future.set_result(value)
+    else:
         future.set_exception(error)
 
 
@@ -63,7 +80,15 @@ if hasattr(os, "register_at_fork"):
 
 async def in_thread(function: Callable[[], T]) -> T:
     """Run blocking code in Deskhand's pool. Cancelling stops the wait, not the code."""
-    return await asyncio.wrap_future(_pool.submit(function))
+    loop = asyncio.get_running_loop()
+    future: asyncio.Future[T] = loop.create_future()
+
+    def settle(value: T | None, error: _Error) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(_settle, future, value, error)
+
+    _pool.submit(lambda: None if future.cancelled() else function(), settle)
+    return await future
 
 
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -76,7 +101,8 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
         started.set_result(lambda: loop.is_closed() or loop.call_soon_threadsafe(task.cancel))
         return await coroutine
 
-    finished = _pool.submit(lambda: asyncio.run(main()))
+    finished: Future[T] = Future()
+    _pool.submit(lambda: asyncio.run(main()), partial(_settle, finished))
     try:
         return finished.result()
     except KeyboardInterrupt:
