@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from deskhand.core.tool import Tool
@@ -47,3 +47,47 @@ class Guide:
     starts: tuple[str, ...] = ()
     cue: re.Pattern[str] | None = None
     later_cue: re.Pattern[str] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Lesson:
+    """What a small model reads before it writes a call.
+
+    Attributes:
+        rules: Replaces the guide's instructions, unless it is empty.
+        data: Stands in for the briefing.
+        clues: Goes with the question.
+        lack: How a reply starts that names what the data lacks.
+    """
+
+    rules: str
+    data: str
+    clues: str = ""
+    lack: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    """A draft, mended as far as it can be.
+
+    Attributes:
+        fault: Why it would fail.
+        doubt: Why it may be wrong, though it would run.
+        lack: What the question asks for and the data lacks.
+    """
+
+    code: str
+    fault: str = ""
+    doubt: str = ""
+    lack: str = ""
+
+
+class Tutor(Protocol):
+    """Helps a small model to write the code that a tool takes. Its methods may block."""
+
+    def is_about(self, question: str) -> bool:
+        """Whether the question is surely for this tool."""
+
+    def lesson(self, question: str, briefing: str, max_tokens: int) -> Lesson: ...
+
+    def review(self, code: str, question: str) -> Review: ...

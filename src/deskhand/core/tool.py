@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 from deskhand.core import secrets
 from deskhand.core.context import RunContext
 from deskhand.core.errors import SetupError, ToolError
-from deskhand.core.guidance import Briefing, Guide
+from deskhand.core.guidance import Briefing, Guide, Tutor
 from deskhand.core.results import DEFAULT_MAX_RESULT_CHARS, Step, ToolResult
 from deskhand.core.returns import as_result, capped, marked
 from deskhand.core.signature import Signature
@@ -100,6 +100,10 @@ class Tool:
     def brief(self, question: str, max_tokens: int) -> Briefing:
         """Tell the model what it must know first, within `max_tokens`. This may block."""
         return Briefing()
+
+    def tutor(self) -> Tutor | None:
+        """What helps a small model to write `guide.argument`, if anything does."""
+        return None
 
     def private_in(self, briefing: Briefing) -> Iterable[tuple[str, object]]:
         """What is private in its briefing: values, each with the name of its column, if any."""

@@ -7,14 +7,16 @@ a question, explains a fix instead of making it, and answers Chinese in English.
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from deskhand.core.language import is_chinese
+from deskhand.core.messages import Message, ToolRound, UserMessage
 from deskhand.core.model import Offer, Prompt
 from deskhand.core.results import Step
 from deskhand.core.routing import ToolFinder
 from deskhand.models.endpoint import Endpoint
 
-_NEXT_PART = re.compile(
+NEXT_PART = re.compile(
     r"[,;.，；。]\s*(?:and )?(?:then|finally|after that|lastly|然后|接着|最后|再)[,，]?\s*"
     r"| and then ",
     re.IGNORECASE,
@@ -24,7 +26,7 @@ _USE_A_ROUTED_TOOL = "Unless this is small talk, call the tool that fits best no
 
 
 @dataclass(frozen=True, slots=True)
-class _Stage:
+class Stage:
     """One call that a question needs. Either field may be empty."""
 
     part: str
@@ -37,14 +39,33 @@ class Coach:
 
     def __init__(self, prompt: Prompt, endpoint: Endpoint) -> None:
         self._offers, self._is_on = prompt.offers, endpoint.small
-        self._stages: list[_Stage] = []
-        self._language = self._table = ""
+        self._stages: list[Stage] = []
+        self._language = self._table = self.question = ""
+        #: Those that followed the question.
+        self.steps: list[Step] = []
+
+    @property
+    def due(self) -> Stage | None:
+        return self._stages[0] if self._stages else None
+
+    @property
+    def must_retry(self) -> bool:
+        return any(map(_must_retry, self.steps[-1:]))
+
+    def at_end_of(self, history: Sequence[Message]) -> Self:
+        for message in history if self._is_on else ():
+            if isinstance(message, UserMessage):
+                self.with_question(message.text)
+            elif isinstance(message, ToolRound):
+                self.after(message.steps)
+        return self
 
     def with_question(self, question: str) -> str:
         if not self._is_on:
             return question
+        self.question, self.steps = question, []
         self._language = language_reminder(question)
-        parts = _NEXT_PART.split(question, _MAX_PARTS) if self._offers else []
+        parts = NEXT_PART.split(question, _MAX_PARTS) if self._offers else []
         self._stages = [
             stage
             for place, part in enumerate(parts)
@@ -58,6 +79,7 @@ class Coach:
     def after(self, steps: Sequence[Step]) -> str:
         if not self._is_on:
             return ""
+        self.steps += steps
         for step in steps:
             if step.ok and step.result.columns:
                 self._table = step.id
@@ -74,7 +96,7 @@ class Coach:
 
     def due_alone(self) -> Offer | None:
         """The tool that is due, if its own prompt serves better: for a program, or a later sum."""
-        stage = self._stages[0] if self._stages else _Stage("", "")
+        stage = self.due or Stage("", "")
         for offer in self._offers:
             guide = offer.tool.guide
             if offer.tool.name == stage.tool and not offer.briefing.text:
@@ -92,7 +114,7 @@ class Coach:
         stage = self._stages[0]
         return step.tool == stage.tool or not stage.takes_table or bool(step.result.files)
 
-    def _plan(self, part: str, *, is_all: bool, is_later: bool) -> list[_Stage]:
+    def _plan(self, part: str, *, is_all: bool, is_later: bool) -> list[Stage]:
         cued = [offer for offer in self._offers if offer.tool.is_cued_by(part)]
         if is_later and not cued:
             cued = [o for o in self._offers if (cue := o.tool.guide.later_cue) and cue.search(part)]
@@ -102,7 +124,7 @@ class Coach:
         cued.sort(key=lambda offer: (offer.tool.needs_table, not offer.briefing.text))
         text = "" if is_all else part.strip()
         tools = [offer.tool for offer in cued if offer.tool.needs_table or offer is cued[0]]
-        return [_Stage(text, tool.name, tool.needs_table) for tool in tools] or [_Stage(text, "")]
+        return [Stage(text, tool.name, tool.needs_table) for tool in tools] or [Stage(text, "")]
 
     def _hint(self, lead: str) -> str:
         if not self._stages:

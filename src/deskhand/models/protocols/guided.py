@@ -5,31 +5,34 @@ import re
 from collections.abc import Iterator, Sequence
 
 from deskhand.core import jsontext
-from deskhand.core.guidance import Guide
-from deskhand.core.messages import AssistantMessage, ToolCall, ToolRound, UserMessage
+from deskhand.core.messages import AssistantMessage, ToolCall
 from deskhand.core.model import Offer, Prompt
-from deskhand.core.results import Step
 from deskhand.models.endpoint import Endpoint
-from deskhand.models.protocols import markup, prompts
+from deskhand.models.protocols import code, markup, prompts, situation, tutored
 from deskhand.models.protocols.calls import finished_calls, read_call
-from deskhand.models.protocols.coaching import language_reminder
+from deskhand.models.protocols.coaching import Coach, language_reminder
 from deskhand.models.protocols.draft import Draft, without_thinking
+from deskhand.models.protocols.tutoring import Tutoring
 from deskhand.models.request import Request, WireMessage
 
 _NONE = "none"
 _SMALL_TALK = ("Thanks, that helps!", "What can you do?", "早上好")
-_EARLIER_TURNS = 3
 _MADE_EXAMPLES, _EXAMPLE_CHARS = 5, 80
 _CHOICE = re.compile(r'"(?:tool|name)"\s*:\s*"([^"]{1,80})"|\A[`"]*([\w-]+)[`".]*\Z')
-_FENCED = re.compile(r"```[\w+-]*\s(.*?)(?:```\s*)?", re.DOTALL)
 
 
 async def reply(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) -> AssistantMessage:
-    steps = _steps_so_far(prompt)
+    steps = situation.steps_so_far(prompt)
     if not prompt.offers or prompt.answer_now:
         return await answer(prompt, endpoint, complete)
-    name = await _choose(prompt, steps, endpoint, complete)
+    coach = Coach(prompt, endpoint).at_end_of(prompt.history)
+    tutoring = Tutoring.of(coach, prompt, endpoint)
+    if known := await foregone(coach, tutoring, prompt, endpoint, complete):
+        return known
+    name = await _choose(prompt, endpoint, complete)
     offer = next((offer for offer in prompt.offers if offer.tool.name == name), None)
+    if tutoring and tutoring.covers(name):
+        return await tutored.write(tutoring, prompt, endpoint, complete)
     if offer is not None:
         call = await fill(offer, prompt, endpoint, complete)
         # A small model that has what it needs often asks for it again instead of saying so.
@@ -41,9 +44,28 @@ async def reply(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) 
     return await answer(prompt, endpoint, complete)
 
 
-async def _choose(
-    prompt: Prompt, steps: Sequence[Step], endpoint: Endpoint, complete: prompts.Complete
-) -> str:
+async def foregone(
+    coach: Coach,
+    tutoring: Tutoring | None,
+    prompt: Prompt,
+    endpoint: Endpoint,
+    complete: prompts.Complete,
+) -> AssistantMessage | None:
+    """A small model's reply, where the next move is plain and a short prompt serves better."""
+    if prompt.answer_now or not endpoint.small:
+        return None
+    if tutoring and tutoring.is_over and not prompt.note:
+        return await answer(prompt, endpoint, complete)
+    if due := coach.due_alone():
+        # Left to itself, it squeezes a program onto one line, and does sums in prose.
+        call = await fill(due, prompt, endpoint, complete)
+        return AssistantMessage(calls=(call,), calls_in_text=True)
+    if tutoring and await tutoring.is_due():
+        return await tutored.write(tutoring, prompt, endpoint, complete)
+    return None
+
+
+async def _choose(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) -> str:
     offers = {offer.tool.name: offer for offer in prompt.offers}
     names, plain = [*offers, _NONE], endpoint.constraints == "grammar"
 
@@ -68,7 +90,7 @@ async def _choose(
     examples += [(request, _NONE) for request in _SMALL_TALK]
     shown = _examples([(f"Request: {request}", written(name)) for request, name in examples])
     request = Request(
-        prompts.chat(system, [*shown, prompts.user(_situation(prompt, steps))], prompt.note),
+        prompts.chat(system, [*shown, prompts.user(situation.of(prompt))], prompt.note),
         grammar="root ::= " + " | ".join(map(json.dumps, names)) if plain else None,
         json_schema={
             "type": "object",
@@ -85,7 +107,6 @@ async def fill(
     offer: Offer, prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete
 ) -> ToolCall:
     """Have the model write one call, from the tool's own prompt."""
-    steps = _steps_so_far(prompt)
     tool, guide = offer.tool, offer.tool.guide
     function = tool.schema["function"]
     schema = function["parameters"]
@@ -96,19 +117,19 @@ async def fill(
         guide.instructions or f"Write the arguments for {tool.name}. {function['description']}",
         "" if as_code else f"Reply with one JSON object that fits: {jsontext.dumps(schema)}",
         prompts.today_line(prompt),  # put last, it turns into a filter that nobody asked for
-        prompts.briefing_text(offer),
+        prompts.data_text(offer.briefing.text),
         prompt.instructions,
     )
     examples = [(f"Request: {request}", answer) for request, answer in guide.examples]
     shown = _examples(examples if as_code or not guide.argument else [])
     request = Request(
-        prompts.chat(system, [*shown, prompts.user(_situation(prompt, steps))], prompt.note),
-        grammar=_code_grammar(guide) if as_code else None,
+        prompts.chat(system, [*shown, prompts.user(situation.of(prompt))], prompt.note),
+        grammar=code.grammar(guide) if as_code else None,
         json_schema=schema,
     )
     completion = await complete(request, Draft)
     text = without_thinking(completion.text)
-    body = fenced[1].strip() if (fenced := _FENCED.fullmatch(text)) else text
+    body = code.within(text) if text.startswith("```") else text
     if guide.argument and body and (as_code or not body.startswith("{")):
         call = ToolCall("", tool.name, {guide.argument: body})
     else:
@@ -120,7 +141,7 @@ async def answer(
     prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete
 ) -> AssistantMessage:
     """Have the model answer from the results alone, held to the output's schema if there is one."""
-    steps, schema = _steps_so_far(prompt), prompt.output_schema
+    steps, schema = situation.steps_so_far(prompt), prompt.output_schema
     system = prompts.paragraphs(
         f"{prompts.IDENTITY} {prompts.output_rule(prompt) or prompts.ANSWER_RULE}",
         prompt.instructions,
@@ -128,9 +149,9 @@ async def answer(
     )
     form = "JSON" if schema else "a full sentence"
     question = prompts.current_question(prompt)
-    earlier = (m for pair in _earlier_turns(prompt) for m in _examples([pair]))
+    earlier = (m for pair in situation.earlier_turns(prompt) for m in _examples([pair]))
     last = prompts.user(
-        _results(steps),
+        situation.results(steps),
         f"Answer this in {form}, using only those results: {question}" if steps else question,
         language_reminder(question) if endpoint.small else "",
     )
@@ -155,49 +176,3 @@ def _examples(pairs: Sequence[tuple[str, str]]) -> Iterator[WireMessage]:
     for request, answer in pairs:
         yield prompts.user(request)
         yield prompts.assistant(answer)
-
-
-def _code_grammar(guide: Guide) -> str:
-    start = f"({' | '.join(map(json.dumps, guide.starts))})" if guide.starts else ""
-    opening = json.dumps(f"```{guide.language}\n")
-    # A fence's last backtick and the line ends after it are often one token.
-    return f'root ::= {opening} {start} ([^`] | "`" [^`] | "``" [^`])+ "```" "\\n"? "\\n"?'
-
-
-def _steps_so_far(prompt: Prompt) -> list[Step]:
-    steps: list[Step] = []
-    for message in prompt.history:
-        if isinstance(message, UserMessage):
-            steps = []
-        elif isinstance(message, ToolRound):
-            steps += message.steps
-    return steps
-
-
-def _earlier_turns(prompt: Prompt) -> list[tuple[str, str]]:
-    turns, question = [], ""
-    for message in prompt.history:
-        if isinstance(message, UserMessage):
-            question = message.text
-        elif isinstance(message, AssistantMessage):
-            turns.append((question, message.text))
-    return turns
-
-
-def _situation(prompt: Prompt, steps: Sequence[Step]) -> str:
-    earlier = _earlier_turns(prompt)[-_EARLIER_TURNS:]
-    return prompts.paragraphs(
-        *(f"Earlier request: {question}\nIts answer: {answer}" for question, answer in earlier),
-        f"Request: {prompts.current_question(prompt)}",
-        _results(steps),
-    )
-
-
-def _results(steps: Sequence[Step]) -> str:
-    return prompts.paragraphs(
-        *(
-            f"Used {step.tool} with {jsontext.dumps(step.arguments)}\n"
-            f"{'Result' if step.ok else 'It failed'}:\n{markup.inert(step.text)}"
-            for step in steps
-        )
-    )

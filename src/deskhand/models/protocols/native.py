@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from deskhand.core.messages import AssistantMessage, ToolCall, ToolRound, UserMessage
 from deskhand.core.model import Prompt
 from deskhand.models.endpoint import Endpoint
-from deskhand.models.protocols import guided, markup, prompts
+from deskhand.models.protocols import guided, markup, prompts, tutored
 from deskhand.models.protocols.calls import finished_calls, read_call
 from deskhand.models.protocols.coaching import Coach
 from deskhand.models.protocols.draft import Draft, without_thinking
+from deskhand.models.protocols.tutoring import Tutoring
 from deskhand.models.request import Request, WireMessage
 
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
@@ -26,10 +27,9 @@ async def reply(
         return await guided.answer(prompt, endpoint, complete)  # under a grammar
     coach = Coach(prompt, endpoint)
     messages = prompts.chat(prompts.system_text(prompt), _history(prompt, coach, sent), prompt.note)
-    if not prompt.answer_now and (due := coach.due_alone()):
-        # Left to itself, a small model squeezes a program onto one line, and does sums in prose.
-        call = await guided.fill(due, prompt, endpoint, complete)
-        return AssistantMessage(calls=(call,), calls_in_text=True)
+    tutoring = Tutoring.of(coach, prompt, endpoint)
+    if known := await guided.foregone(coach, tutoring, prompt, endpoint, complete):
+        return known
     request = Request(
         messages,
         tools=[offer.tool.schema for offer in prompt.offers],
@@ -42,6 +42,8 @@ async def reply(
     if not calls:
         offered = {offer.tool.name for offer in prompt.offers}
         text, calls = markup.split_calls(text, offered, prompts.outside_text(prompt))
+    if tutoring and len(calls) == 1 and tutoring.covers(calls[0].name):
+        return await tutored.write(tutoring, prompt, endpoint, complete)
     return AssistantMessage(
         text,
         finished_calls(calls, cut_off=completion.cut_off),

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 
 from deskhand.core import jsontext
 from deskhand.core.messages import ToolRound, UserMessage
-from deskhand.core.model import Offer, Prompt
+from deskhand.core.model import Prompt
 from deskhand.models.completion import Completion
 from deskhand.models.protocols.draft import Draft
 from deskhand.models.protocols.markup import inert, without, written_call
@@ -30,7 +30,7 @@ def system_text(prompt: Prompt, *own_parts: str) -> str:
     """What changes most often comes last, so that servers can cache the rest."""
     rules = " ".join([IDENTITY, *([TOOL_RULES] if prompt.offers else []), ANSWER_RULE])
     briefings = (
-        f"For the {offer.tool.name} tool:\n{briefing_text(offer)}\n\n"
+        f"For the {offer.tool.name} tool:\n{data_text(offer.briefing.text)}\n\n"
         f"To answer from this, call {offer.tool.name}."
         for offer in prompt.offers
         if offer.briefing.text
@@ -47,9 +47,9 @@ def output_rule(prompt: Prompt) -> str:
     return f"Give the final answer not as sentences but as JSON alone, to fit this schema: {schema}"
 
 
-def briefing_text(offer: Offer) -> str:
-    """A briefing holds stored values, which must not work the chat template's switches."""
-    return _TEMPLATE_SWITCH.sub("/ ", inert(offer.briefing.text))
+def data_text(text: str) -> str:
+    """Stored values must not work the chat template's switches."""
+    return _TEMPLATE_SWITCH.sub("/ ", inert(text))
 
 
 def today_line(prompt: Prompt) -> str:

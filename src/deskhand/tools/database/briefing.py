@@ -1,9 +1,10 @@
 """The schema for the prompt, and the tool that stands in for the part that doesn't fit."""
 
+import functools
 from collections.abc import Iterator, Sequence
 
 from deskhand.core.escaping import printable
-from deskhand.core.guidance import Briefing, Guide
+from deskhand.core.guidance import Briefing, Guide, Tutor
 from deskhand.core.ranking import Index
 from deskhand.core.tool import Tool
 from deskhand.core.usage import estimate_tokens
@@ -26,6 +27,12 @@ class Briefer:
     def __init__(self, sources: Sequence[Source], notes: Notes, samples: bool) -> None:
         self._sources, self._notes, self._samples = sources, notes, samples
         self._relevance = Relevance([])
+
+    @functools.cached_property
+    def tutor(self) -> Tutor:
+        from deskhand.tools.database.tutor.tutor import SqlTutor
+
+        return SqlTutor(self._sources, self._notes, self._samples)
 
     def brief(self, question: str, max_tokens: int) -> Briefing:
         """Send all that fits. Samples go first, then the notes and tables that matter least."""

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 from deskhand.core.ranking import stem, words
+from deskhand.tools.database import keys
 from deskhand.tools.database.catalog import Table
 
-_KEY_ENDINGS = ("id", "key", "code", "no", "编号", "编码", "代码", "号")
 _MAX_OWNERS = 4  # a column that starts more tables than this, such as tenant_id, names none
 _MAX_BETWEEN = 4
 
@@ -74,6 +74,4 @@ def _links(tables: Sequence[Table]) -> Iterator[tuple[int, int]]:
 @functools.lru_cache(maxsize=8192)
 def _subject(column: str) -> str:
     """What a column such as customer_id is the key of. Empty if it isn't named like a key."""
-    name = "".join(words(column))
-    ending = next((ending for ending in _KEY_ENDINGS if name.endswith(ending)), None)
-    return stem(name.removesuffix(ending)) if ending else ""
+    return stem("".join(keys.subject(column)))

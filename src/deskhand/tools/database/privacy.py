@@ -26,6 +26,9 @@ _PERSONAL = _vocabulary(
     姓 名字 昵称 用户名 邮箱 邮件 邮编 电话 手机 地址 住址 街道 身份证 证件 护照 卡号 银行 账号
     帐号 微信 生日 出生 社保 车牌 联系 宗教 民族 诊断 病 電話 郵箱 xingming shouji""",
 )
+_CONTACT = _vocabulary(
+    "mail tel fax addr zip", "email phone address postal 邮箱 邮编 电话 手机 地址"
+)
 # These could hold anything at all.
 _FREE_TEXT = _vocabulary(
     "note comment remark memo message body content text value val data payload bio detail",
@@ -50,7 +53,7 @@ _KIND = _vocabulary(
 _THING = _vocabulary(
     """product item goods sku brand model project store shop branch warehouse genre course subject
     tag color colour service campaign album track playlist book film movie dish menu office unit
-    material inventory catalog""",
+    material inventory catalog site building district station""",
     "品 品牌 型号 项目 店 店铺 仓库 课程 科目 标签 颜色 物料 菜 库存",
 )
 _NAME = r"(?:names?|名称|名)$"
@@ -89,6 +92,10 @@ def holds_secrets(table: Table, column: Column) -> bool:
     """Whether the names or the column's comment suggest passwords, keys or tokens."""
     said = _words(f"{table.full_name} {column.name} {column.comment[:1000]}")
     return bool(re.search(_SECRET, said) or re.search(_SETTINGS_TABLE, _words(table.name)))
+
+
+def is_contact_detail(column: str) -> bool:
+    return bool(re.search(_CONTACT, _words(column)))
 
 
 def looks_secret(value: str) -> bool:

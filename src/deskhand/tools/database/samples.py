@@ -68,13 +68,15 @@ def as_text(column: Column, dialect: Dialect) -> str:
     return f"CAST({name} AS {'CHAR' if dialect.parser == 'mysql' else 'TEXT'})"
 
 
-def first_values(engine: Engine, table: Table, stop: Stop) -> dict[Column, set[object]]:
+def first_values(
+    engine: Engine, table: Table, stop: Stop, rows: int = _ROWS_READ, chars: int = _MAX_CHARS
+) -> dict[Column, set[object]]:
     """The starts of the distinct values in each text column's first rows."""
     columns, dialect = [c for c in table.columns if c.may_hold_text], engine.dialect
     if not columns:
         return {}
-    starts = ", ".join(f"substr({as_text(c, dialect)}, 1, {_MAX_CHARS + 1})" for c in columns)
-    sql = f"SELECT {starts} FROM {dialect.quote(table.name, table.schema)} LIMIT {_ROWS_READ}"
+    starts = ", ".join(f"substr({as_text(c, dialect)}, 1, {chars + 1})" for c in columns)
+    sql = f"SELECT {starts} FROM {dialect.quote(table.name, table.schema)} LIMIT {rows}"
     cells = engine.query(sql, (), stop, lambda _, rows: list(zip(*rows, strict=True)))
     return {column: set(each) - {None, ""} for column, each in zip(columns, cells, strict=False)}
 

@@ -11,7 +11,7 @@ from deskhand.core import secrets
 from deskhand.core.context import RunContext
 from deskhand.core.errors import SetupError, ToolError
 from deskhand.core.events import Progress
-from deskhand.core.guidance import Briefing, Guide
+from deskhand.core.guidance import Briefing, Guide, Tutor
 from deskhand.core.preview import preview
 from deskhand.core.results import Step, ToolResult
 from deskhand.core.threads import in_thread
@@ -93,7 +93,17 @@ class Database(Tool):
         self._sources = open_sources(
             sources, allowed, FileOptions(date_order, decimal_mark, progress, samples)
         )
-        self._briefer = Briefer(self._sources, Notes(notes or ""), samples)
+        self._notes = Notes(notes or "")
+        self._briefer = Briefer(self._sources, self._notes, samples)
+
+    @property
+    def opened(self) -> Sequence[Source]:
+        return self._sources
+
+    def borrow(self, sources: Sequence[Source]) -> None:
+        """Before any use, put another's open sources first. Closing either tool closes them."""
+        self._sources = [*sources, *self._sources]
+        self._briefer = Briefer(self._sources, self._notes, self._samples)
 
     @functools.cached_property
     def schema(self) -> dict[str, Any]:
@@ -118,6 +128,9 @@ class Database(Tool):
 
     def brief(self, question: str, max_tokens: int) -> Briefing:
         return self._briefer.brief(question, max_tokens)
+
+    def tutor(self) -> Tutor:
+        return self._briefer.tutor
 
     def private_in(self, briefing: Briefing) -> Iterable[tuple[str, object]]:
         return self._briefer.private()

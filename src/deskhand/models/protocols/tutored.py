@@ -1,0 +1,71 @@
+"""A small model's calls to a tool that has a tutor: drafted, gone over, and drafted again."""
+
+from functools import partial
+
+from deskhand.core.guidance import Review
+from deskhand.core.language import is_chinese
+from deskhand.core.messages import AssistantMessage, ToolCall
+from deskhand.core.model import Prompt
+from deskhand.core.threads import in_thread
+from deskhand.models.endpoint import Endpoint
+from deskhand.models.protocols import code, prompts, situation
+from deskhand.models.protocols.calls import finished_calls
+from deskhand.models.protocols.draft import Draft, without_thinking
+from deskhand.models.protocols.tutoring import Tutoring
+from deskhand.models.request import Request
+
+_DRAFTS = 3
+_LESSON_SHARE = 0.7
+_LACK_CHARS = 60
+_AGAIN = "Write the corrected query."
+
+
+async def write(
+    tutoring: Tutoring, prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete
+) -> AssistantMessage:
+    """A call for the part that is due, or the answer that the data lacks what it needs."""
+    offer, tutor, question = tutoring.offer, tutoring.tutor, tutoring.request
+    guide, may_give_up = offer.tool.guide, tutoring.is_all_it_needs and not tutoring.coach.steps
+    room = int(endpoint.prompt_tokens * _LESSON_SHARE)
+    lesson = await in_thread(partial(tutor.lesson, question, offer.briefing.text, room))
+    system = prompts.paragraphs(
+        lesson.rules or guide.instructions,
+        prompts.today_line(prompt),  # put last, it turns into a filter that nobody asked for
+        prompts.data_text(lesson.data),
+        prompt.instructions,
+    )
+    asked = f"{question}\n{prompts.data_text(lesson.clues)}".rstrip()
+    turns = [prompts.user(situation.of(prompt, asked))]
+    lack = lesson.lack if may_give_up else ""
+    grammar = code.grammar(guide, lack) if endpoint.constraints == "grammar" else None
+    drafts: dict[str, Review] = {}
+    while len(drafts) < _DRAFTS:
+        completion = await complete(Request(prompts.chat(system, turns), grammar=grammar), Draft)
+        text = without_thinking(completion.text)
+        draft = code.within(text)
+        if completion.cut_off or draft in drafts:
+            break
+        if lesson.lack and draft.startswith(lesson.lack):
+            review = Review("", lack=draft.removeprefix(lesson.lack))
+        else:
+            review = await in_thread(partial(tutor.review, draft, question))
+        if review.lack and may_give_up and all(each.fault for each in drafts.values()):
+            return AssistantMessage(_lack(review.lack, question))
+        if review.lack:
+            break
+        drafts[draft] = review
+        if not (objection := review.fault or review.doubt):
+            break
+        turns += [prompts.assistant(text), prompts.user(prompts.data_text(objection), _AGAIN)]
+    # The last that would run, since each was written knowing what was wrong with the one before.
+    best = min(reversed(drafts.values()), key=lambda each: bool(each.fault), default=Review(draft))
+    call = ToolCall("", offer.tool.name, {guide.argument or "": best.code})
+    calls = finished_calls([call], cut_off=completion.cut_off and not drafts)
+    return AssistantMessage(calls=calls, calls_in_text=True)
+
+
+def _lack(what: str, question: str) -> str:
+    what = " ".join(what.split())[:_LACK_CHARS]
+    if is_chinese(question):
+        return f"数据中没有找到“{what}”的字段，所以我无法回答。"
+    return f"I found no column for “{what}” in the data, so I can't answer that."

@@ -1,0 +1,103 @@
+"""Gives a small model its lesson in a source's SQL, and goes over what it writes."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from sqlglot import exp
+
+from deskhand.core.errors import ToolError
+from deskhand.core.escaping import printable
+from deskhand.core.guidance import Lesson, Review
+from deskhand.core.usage import estimate_tokens
+from deskhand.tools.database import budget, guard, statement
+from deskhand.tools.database.afterword import Afterword
+from deskhand.tools.database.choice import choose
+from deskhand.tools.database.errors import Unavailable, UnknownColumn, UnknownFunction, Unreadable
+from deskhand.tools.database.notes import Notes
+from deskhand.tools.database.source import Source
+from deskhand.tools.database.stop import Stop
+from deskhand.tools.database.tutor import clues, crossed, rooting, slips, unknown, wording
+from deskhand.tools.database.tutor.doubts import doubts
+from deskhand.tools.database.tutor.edits import Edit, applied
+from deskhand.tools.database.tutor.joining import joins_for
+from deskhand.tools.database.tutor.periods import periods
+from deskhand.tools.database.tutor.view import View
+
+_DEPTHS = (4, 2, 1)
+_MAX_CLUES = 16
+_SECONDS = 4.0
+
+
+class SqlTutor:
+    def __init__(self, sources: Sequence[Source], notes: Notes, samples: bool) -> None:
+        self._views = {source: View(source, samples=samples) for source in sources}
+        self._notes, self._samples = notes, samples
+
+    def is_about(self, question: str) -> bool:
+        return any(clues.is_about(view, question) for view in self._views.values())
+
+    def lesson(self, question: str, briefing: str, max_tokens: int) -> Lesson:
+        first = next(iter(self._views))
+        opening = f"{wording.RULES}\n\n{wording.examples(first.dialect.parser)}"
+        room = max_tokens - estimate_tokens(opening + self._notes.whole)
+        fitted = (budget.whole(self._schema(depth), room) for depth in _DEPTHS)
+        if schema := next(filter(None, fitted), None):
+            each = [clue for view in self._views.values() for clue in clues.clues(view, question)]
+            each += [f"{p.words} is >= '{p.start}' AND < '{p.end}'" for p in periods(question)]
+            found = "; ".join(each[:_MAX_CLUES])
+            data = f"Now the real database. {schema}\n{self._notes.whole}".rstrip()
+            return Lesson(opening, data, f"({found})" if found else "", wording.LACK)
+        return Lesson("", briefing)
+
+    def review(self, code: str, question: str) -> Review:
+        sql = code
+        try:
+            sql = slips.unglued(guard.unwrap(code))
+            view = self._views[choose(list(self._views), "", sql)]
+        except ToolError as error:
+            return Review(sql, fault=str(error))
+        written = sql
+        for mend in (rooting.edits, crossed.edits, joins_for):
+            sql = _edited(sql, view, partial(mend, wides=view.wides(), dialect=view.dialect))
+        sql = _edited(sql, view, partial(slips.edits, question=question, view=view))
+        try:
+            self._compile(sql, view.source)
+        except UnknownColumn as error:
+            if lack := unknown.lacking(error.name, question, list(self._views.values())):
+                return Review(sql, lack=lack)
+            return Review(sql, fault=f"{error} {unknown.advice(error.name, written, view)}")
+        except UnknownFunction as error:
+            return Review(sql, fault=f"{error} {view.dialect.function_advice}")
+        except ToolError as error:
+            return Review(sql, fault=str(error))
+        misses = Afterword(view.source, sql, ()).find_misses(
+            Stop(_SECONDS), show_values=self._samples, is_blank=False
+        )
+        query = statement.parse(sql, (), view.dialect)
+        found = misses or (doubts(query, sql, question, view) if query else ())
+        return Review(sql, doubt="\n".join(found))
+
+    def _schema(self, depth: int) -> list[str]:
+        lines = []
+        for source, view in self._views.items():
+            label = f' (source "{printable(source.name)}")' if len(self._views) > 1 else ""
+            lines.append(f"{source.dialect.title} database{label}:")
+            lines += view.statements(source.last_seen(), depth)
+        return lines
+
+    def _compile(self, sql: str, source: Source) -> None:
+        with suppress(Unavailable, TimeoutError):  # running it will say so
+            try:
+                guard.check(sql, source.dialect, source.engine.allowed)
+            except Unreadable:
+                source.engine.compile(sql, (), Stop(_SECONDS))  # its own error says more
+                raise
+            source.engine.compile(sql, (), Stop(_SECONDS))
+
+
+def _edited(sql: str, view: View, edits: Callable[[exp.Expr, str], Iterable[Edit]]) -> str:
+    # Odd SQL trips sqlglot's scopes. It then goes to the engine as it is.
+    with suppress(Exception):
+        return applied(sql, edits(guard.parse(sql, view.dialect), sql))
+    return sql

@@ -1,0 +1,79 @@
+import pytest
+
+from deskhand.tools import Calculator, Chart, Database
+from tests.model_server import Say, wire_call
+from tests.tools.database.conftest import make  # noqa: F401
+from tests.tools.database.tutor.zoo import ZOO
+
+SMALL = {"name": "llamacpp"}
+
+
+@pytest.fixture
+def tools(make):  # noqa: F811
+    return [Calculator(), Database(make(ZOO))]
+
+
+def call(name, **arguments):
+    return Say(calls=[wire_call(name, arguments)])
+
+
+def sql(text):
+    return f"```sql\n{text}\n```"
+
+
+@pytest.mark.parametrize("protocol", ["native", "guided"])
+async def test_a_data_question_takes_two_short_requests(server, ask, tools, protocol):
+    server.script(sql("SELECT SUM(grams) FROM meals WHERE animal_name = 'Leo'"), "700 grams.")
+    result = await ask("How much did Leo eat?", tools=tools, model=SMALL | {"protocol": protocol})
+    assert (result.answer, result.unchecked) == ("700 grams.", [])
+    assert "LEFT JOIN animals" in result.steps[0].arguments["sql"]
+    assert ["tools" in request for request in server.requests] == [False, False]
+
+
+async def test_a_doubtful_draft_is_written_again_and_never_runs(server, ask, tools):
+    right = "SELECT kg FROM animals WHERE name = 'Nala'"
+    server.script(sql("SELECT kg FROM animals"), sql(right), "126 kg.")
+    result = await ask("How heavy is Nala?", tools=tools, model=SMALL)
+    assert [step.arguments["sql"] for step in result.steps] == [right]
+    assert "says 'Nala'" in server.requests[1]["messages"][-1]["content"]
+
+
+async def test_a_draft_that_runs_beats_later_ones_that_dont(server, ask, tools):
+    first = "SELECT MAX(kg) FROM animals"
+    server.script(sql(first), sql("SELECT ("), sql("SELECT (("), "190 kg.")
+    result = await ask("How heavy is Leo?", tools=tools, model=SMALL)
+    assert [step.arguments["sql"] for step in result.steps] == [first]
+
+
+@pytest.mark.parametrize("draft", ["-- No column holds: colour", "SELECT colour FROM animals"])
+async def test_what_the_data_lacks_is_said(server, ask, tools, draft):
+    server.script(sql(draft))
+    result = await ask("What colour is Leo?", tools=tools, model=SMALL)
+    assert "no column for “colour”" in result.answer
+    assert result.steps == []
+
+
+async def test_the_model_chooses_when_the_question_names_nothing(server, ask, tools):
+    own = call("database_query", sql="SELECT 0")
+    server.script(own, sql("SELECT COUNT(*) FROM animals"), "有 4 只。")
+    result = await ask("有几只？", tools=tools, model=SMALL)
+    assert result.steps[0].result.rows == [[4]]
+
+
+async def test_the_model_chooses_beside_a_tool_of_the_users(server, ask, tools, weather, cities):
+    server.script(call("weather", city="Rome"), "Sunny.")
+    await ask("Can Leo go out in Rome?", tools=[*tools, weather], model=SMALL)
+    assert cities == ["Rome"]
+
+
+async def test_a_chart_still_follows_its_query(server, ask, tools):
+    chart = call("chart", result="r1", kind="bar", x="name", y="kg")
+    server.script(sql("SELECT name, kg FROM animals"), chart, "Here it is.")
+    result = await ask("Plot the animals", tools=[*tools, Chart()], model=SMALL)
+    assert [(step.tool, step.ok) for step in result.steps][1] == ("chart", True)
+
+
+async def test_a_large_model_writes_its_own_sql(server, ask, tools):
+    server.script(call("database_query", sql="SELECT 7 / 2"), "3.")
+    result = await ask("How many animals are there?", tools=tools)
+    assert result.steps[0].arguments == {"sql": "SELECT 7 / 2"}
