@@ -5,11 +5,11 @@ Model-written code chose their names and contents, so no other program may take 
 
 import dataclasses
 import errno
-import itertools
 import re
 import shutil
 import tempfile
 import threading
+import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -111,4 +111,6 @@ def _copy(file: Path, folder: Path) -> Path:
 
 def _names(stem: str, suffix: str) -> Iterator[str]:
     yield stem + suffix
-    yield from (f"{stem}-{number}{suffix}" for number in itertools.count(2))
+    yield from (f"{stem}-{number}{suffix}" for number in range(2, 100))
+    while True:  # a batch saves thousands under one name, and counting up would be quadratic
+        yield f"{stem}-{uuid.uuid4().hex[:8]}{suffix}"

@@ -46,6 +46,8 @@ def evaluate(
         try:
             cases = select(read_cases(file), flags.tag or (), flags.limit)
             choices = _choices(model_flags, flags.versus, settings)
+            for choice in choices:
+                choice.model.saves_prefixes = not flags.no_save
             examiner = Examiner(file, cases, settings, functools.partial(loading, terminal))
         except BadCases as error:
             for fault in error.faults:
