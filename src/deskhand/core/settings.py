@@ -55,6 +55,7 @@ class ModelSettings(_Section):
     temperature: NonNegativeFloat | None = None
     max_tokens: PositiveInt | None = None
     context_tokens: PositiveInt | None = None
+    small: bool | None = None
     timeout: PositiveFloat | None = None
     headers: dict[str, str] | None = None
     extra_body: dict[str, Any] | None = None

@@ -19,6 +19,7 @@ class Request:
     Attributes:
         json_schema: The shape that the reply must have.
         grammar: The same in GBNF. Only for an endpoint whose `constraints` is `grammar`.
+        max_tokens: A limit below the endpoint's own.
     """
 
     messages: Sequence[WireMessage]
@@ -28,6 +29,7 @@ class Request:
     json_schema: dict[str, Any] | None = None
     grammar: str | None = None
     stream: bool = False
+    max_tokens: int | None = None
 
     def encode(self, endpoint: Endpoint) -> bytes:
         body: dict[str, Any] = {"model": endpoint.id, "messages": self.messages}
@@ -43,8 +45,8 @@ class Request:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
         if endpoint.temperature is not None:
             body["temperature"] = endpoint.temperature
-        if endpoint.max_tokens is not None:
-            body[endpoint.max_tokens_field] = endpoint.max_tokens
+        if limits := [n for n in (endpoint.max_tokens, self.max_tokens) if n is not None]:
+            body[endpoint.max_tokens_field] = min(limits)
         body |= self._constraint(endpoint)
         body |= endpoint.extra_body
         try:

@@ -1,5 +1,7 @@
 import pytest
 
+from deskhand import Model
+from deskhand.core.settings import Settings
 from deskhand.tools import Calculator, Chart, Database
 from tests.model_server import Say, wire_call
 from tests.tools.database.conftest import make  # noqa: F401
@@ -77,3 +79,9 @@ async def test_a_large_model_writes_its_own_sql(server, ask, tools):
     server.script(call("database_query", sql="SELECT 7 / 2"), "3.")
     result = await ask("How many animals are there?", tools=tools)
     assert result.steps[0].arguments == {"sql": "SELECT 7 / 2"}
+
+
+def test_a_setting_says_whether_a_model_is_small():
+    settings = Settings(models={"llamacpp": {"small": False}})
+    assert Model("llamacpp").endpoint.small
+    assert not Model("llamacpp", settings=settings).endpoint.small

@@ -15,6 +15,7 @@ from deskhand.models.protocols.tutoring import Tutoring
 from deskhand.models.request import Request
 
 _DRAFTS = 3
+_DRAFT_TOKENS = 400  # a longer draft is going round in circles
 _LESSON_SHARE = 0.7
 _LACK_CHARS = 60
 _AGAIN = "Write the corrected query."
@@ -38,9 +39,11 @@ async def write(
     turns = [prompts.user(situation.of(prompt, asked))]
     lack = lesson.lack if may_give_up else ""
     grammar = code.grammar(guide, lack) if endpoint.constraints == "grammar" else None
+    longest = _DRAFT_TOKENS if grammar else None  # without one, it may think first
     drafts: dict[str, Review] = {}
     while len(drafts) < _DRAFTS:
-        completion = await complete(Request(prompts.chat(system, turns), grammar=grammar), Draft)
+        request = Request(prompts.chat(system, turns), grammar=grammar, max_tokens=longest)
+        completion = await complete(request, Draft)
         text = without_thinking(completion.text)
         draft = code.within(text)
         if completion.cut_off or draft in drafts:

@@ -105,6 +105,7 @@ def test_a_sound_query_is_left_as_written(zoo, sql):
         ("SELECT COUNT(*) FROM meals", "How many meals did Leo get?", "says 'Leo'"),
         ("SELECT COUNT(*) FROM meals WHERE fed_at > '2021-01-01'", "How many meals?", "no date"),
         ("SELECT grams FROM meals", "How much was eaten?", "several rows"),
+        ("SELECT SUM(grams) FROM meals WHERE grams < 0", "How much?", "gives NULL"),
         ("SELECT 1 FROM pens WHERE climate = 'wet' AND climate = 'dry'", "", "two values"),
         ("SELECT 1 FROM meals WHERE pen_name = 'Cats'", "", "Nearest stored values: 'Big Cats'"),
         ("SELECT SUM(kg) FROM animals a JOIN meals m ON m.animal_id = a.id", "", "more than once"),

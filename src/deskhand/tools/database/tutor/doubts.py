@@ -37,8 +37,11 @@ def doubts(query: exp.Expr, sql: str, question: str, view: View) -> Iterator[str
         if not all(word in sql.lower() for word in spelt[1:-1].lower().split()):
             yield inert(f"The request says {spelt}, and the query doesn't filter on it.")
     yield from _counted_twice(query, view)
-    if _ONE_FIGURE.search(question) and not _SEVERAL.search(question) and _has_many_rows(sql, view):
+    rows = _first_rows(sql, view) if _ONE_FIGURE.search(question) else []
+    if len(rows) > 1 and not _SEVERAL.search(question):
         yield "The request is for one figure, and that gives several rows. Count or add them up."
+    if rows == [[None]]:
+        yield "That gives NULL. Check that the WHERE keeps all the rows that are needed."
     for clause in query.find_all(exp.Where):
         tests = clause.this.flatten() if isinstance(clause.this, exp.And) else ()
         fixed = {
@@ -65,9 +68,9 @@ def _counted_twice(query: exp.Expr, view: View) -> Iterator[str]:
                     )
 
 
-def _has_many_rows(sql: str, view: View) -> bool:
+def _first_rows(sql: str, view: View) -> list[list[object]]:
     """The query has passed the guard."""
     with suppress(ToolError, TimeoutError):
         engine, stop = view.source.engine, Stop(_SECONDS)
-        return engine.query(sql, (), stop, lambda _, rows: len(list(islice(rows, 2))) > 1)
-    return False
+        return engine.query(sql, (), stop, lambda _, rows: [*map(list, islice(rows, 2))])
+    return []
