@@ -62,6 +62,14 @@ def test_no_row_under_the_header_is_set_aside_and_no_cell_is_typed():
     ]
 
 
+def test_spaces_are_kept_unless_they_stand_before_a_quote():
+    text = 'a, b, c\n  x, "y, ""z"", w",   1\n"p\n,q",5" tall,  \n'
+    assert [question for _, question in read(saved("in.csv", text), "{a}|{b}|{c}")] == [
+        '  x|y, "z", w|   1',
+        'p\n,q|5" tall|  ',
+    ]
+
+
 def test_a_title_is_passed_over_aloud():
     notes = []
     name = saved("in.csv", "Questions for May\n\nid,question\na,Why?\n")
@@ -222,7 +230,6 @@ QUESTIONS = st.lists(
 @settings(max_examples=150)
 @given(QUESTIONS, st.sampled_from(",;\t"), st.booleans())
 def test_what_a_program_writes_is_read_back(questions, delimiter, has_ids):
-    questions = [question.lstrip(" ") for question in questions]
     expected = [(str(number), question) for number, question in enumerate(questions, 1)]
     with Path("in.csv").open("w", newline="") as file:
         rows = [("id", "question"), *expected]

@@ -39,7 +39,7 @@ def rows_of_grid(
 ) -> Iterator[Row]:
     sheets = read_sheets(path)
     if len(sheets) == 1 and sheets[0].delimiter:
-        grid = _text_grid(path, sheets[0], template)
+        grid = _text_grid(path, template)
     else:
         grid = _chosen_sheet(path, sheets, template, sheet, tell)
     if grid.places is None:
@@ -60,22 +60,30 @@ def rows_of_grid(
         tell(caveat)
 
 
-def _text_grid(path: Path, guessed: Sheet, template: Template) -> _Grid:
+def _text_grid(path: Path, template: Template) -> _Grid:
     """Questions hold commas, bars and tabs, which mislead a guess. The header doesn't."""
 
     def parted_by(delimiter: str) -> _Grid:
-        rows = delimited._rows(path, delimiter, False, lambda _: None)
+        rows = delimited.rows_of(path, delimiter, False, lambda _: None, keeps_spaces=True)
         return _grid(path, Sheet("", rows, delimiter=delimiter), template)
 
-    grid = _grid(path, guessed, template)
-    if grid.places is None:
-        others = []
-        for delimiter in [*delimited._DELIMITERS, delimited._NONE]:
+    def fitting() -> Iterator[_Grid]:
+        for delimiter in [*delimited.DELIMITERS, delimited.NO_DELIMITER]:
             with suppress(SetupError):  # with the wrong delimiter, quotes don't pair up
-                others.append(parted_by(delimiter))
-        grid = next((other for other in others if other.places is not None), grid)
+                if (other := parted_by(delimiter)).places is not None:
+                    yield other
+
+    [guessed] = delimited.read(path, lambda _: None, keeps_spaces=True)
+    try:
+        grid = _grid(path, guessed, template)
+    except SetupError:
+        if (found := next(fitting(), None)) is None:
+            raise
+        grid = found
+    if grid.places is None:
+        grid = next(fitting(), grid)
     if grid.places is not None and len(grid.names) == 1:
-        return parted_by(delimited._NONE)
+        return parted_by(delimited.NO_DELIMITER)
     return grid
 
 
