@@ -6,12 +6,12 @@ import json
 
 import pytest
 
-from deskhand import Agent, AgentTool, Tool, tool
+from deskhand import Agent, AgentTool, Model, Tool, tool
 from deskhand.apps.batch import steps
 from deskhand.apps.batch.rows import Job
 from deskhand.core.context import RunContext
 from deskhand.core.errors import ModelError
-from deskhand.core.guidance import Briefing
+from deskhand.core.guidance import Briefing, Guide, Lesson, Review
 from deskhand.testing import ScriptedModel, call, last_step
 from deskhand.tools import Calculator, Database, Router
 from tests.apps.batch.harness import CENT, NO_CREDIT, PRICE, agent_for, results_in, run
@@ -147,6 +147,43 @@ def test_each_request_of_one_guided_reply_is_its_own_step(server, queue):
     outcome = stop_then_resume(queue, agent_for(server, protocol="guided"))
     assert server.requests[2] == server.requests[1] != server.requests[0]
     assert (outcome.answer, outcome.usage.requests) == ("It is 42.", len(server.requests) - 1)
+
+
+@pytest.mark.parametrize("doubted_first", [True, False])
+def test_a_tutor_that_changes_its_mind_does_not_move_a_resumed_row(server, queue, doubted_first):
+    class Store(Tool):
+        name, guide, safe_to_repeat = "store", Guide(argument="code"), True
+        doubts = doubted_first
+
+        def tutor(self):
+            return self
+
+        def is_about(self, question):
+            return stock.doubts == doubted_first
+
+        def lesson(self, question, briefing, max_tokens):
+            return Lesson("Write code.", "")
+
+        def review(self, code, question):
+            return Review(code, doubt="No such value." * (stock.doubts and code == "one"))
+
+        def run(self, code: str) -> str:
+            """Run code."""
+            ran.append(code)
+            return "Plenty."
+
+    ran, stock = [], Store()
+    agent = Agent(Model("llamacpp", base_url=server.url), [stock])
+    drafts = ["```\none\n```", "```\ntwo\n```"][: 1 + doubted_first]
+    server.script(*drafts, NO_CREDIT, "Plenty.")
+    run(queue, ROW, agent)
+    stock.doubts = not doubted_first
+
+    _, [outcome] = run(queue, ROW, agent)
+
+    assert (outcome.error, outcome.answer) == ("", "Plenty.")
+    assert ran == ["two" if doubted_first else "one"]
+    assert len(server.requests) == len(drafts) + 2
 
 
 def test_a_full_context_is_not_met_twice(server, queue):

@@ -5,15 +5,16 @@ import functools
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from typing import NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from dbos import StepReservation
 from dbos._error import DBOSBaseException, DBOSUnexpectedStepError
 
-from deskhand.apps.batch.encoding import QUEUE_ERRORS, Record
+from deskhand.apps.batch.encoding import QUEUE_ERRORS, Record, dumps
 from deskhand.apps.batch.ledger import Ledger
 from deskhand.apps.batch.sessions import Send
 from deskhand.apps.batch.throttle import Throttle, stops_the_batch
+from deskhand.apps.evaluate.stamps import digest
 from deskhand.apps.failures import explain
 from deskhand.core.errors import DeskhandError, SetupError, StoreError
 from deskhand.core.model import ChatModel
@@ -52,6 +53,17 @@ class Attempt:
             return await in_thread(work)
         except StoreError as error:
             await self.abandon(Paused(error))
+
+    def once(self, key: object, work: Callable[[], Any]) -> Any:
+        """What the work gave when this row first asked under that key, in any process."""
+        name = digest(dumps([self._key[1:], key]))
+        try:
+            if (memo := self.ledger.memo(name)) is not None:
+                return memo
+            memo = work()
+            return memo if self.ledger.keep(name, memo) else self.ledger.memo(name)
+        except StoreError as error:
+            raise Paused(error) from None
 
     async def step(self, place: StepReservation, name: str, work: Send) -> Record:
         """Do the work and keep what it gives or raises, unless that was kept before."""

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from deskhand.apps.batch import encoding
 from deskhand.apps.batch.database import Database
 from deskhand.apps.batch.rows import Outcome, Progress
-from deskhand.apps.batch.schema import batches, briefings, leases, rows, tallies, upsert
+from deskhand.apps.batch.schema import batches, leases, memos, rows, tallies, upsert
 
 DISCARDED = "Another command discarded this batch with --restart."
 
@@ -137,17 +137,21 @@ class Ledger:
             yield from page
             last = page[-1].number
 
-    def keep_briefing(self, digest: str, briefing: object) -> None:
-        values = {"batch": self.batch, "digest": digest, "briefing": encoding.dumps(briefing)}
-        self.database.run(
-            lambda c: c.execute(upsert(c, briefings).values(values).on_conflict_do_nothing()),
-            atomic=False,
-        )
+    def keep(self, digest: str, memo: object) -> bool:
+        """False if that digest has one already."""
+        values = {"batch": self.batch, "digest": digest, "memo": encoding.dumps(memo)}
 
-    def briefing(self, digest: str) -> Any:
-        wanted = (briefings.c.batch == self.batch, briefings.c.digest == digest)
-        [found] = self.all(sa.select(briefings.c.briefing).where(*wanted))
-        return json.loads(found.briefing)
+        def write(connection: sa.Connection) -> bool:
+            first = upsert(connection, memos).values(values).on_conflict_do_nothing()
+            return bool(connection.execute(first.returning(memos.c.digest)).all())
+
+        return self.database.run(write, atomic=False)
+
+    def memo(self, digest: str) -> Any:
+        """None if there is none."""
+        wanted = (memos.c.batch == self.batch, memos.c.digest == digest)
+        found = self._one(sa.select(memos.c.memo).where(*wanted))
+        return json.loads(found.memo) if found else None
 
     def all(self, statement: sa.Executable) -> list[Found]:
         return self.database.run(lambda c: list(c.execute(statement)), atomic=False)

@@ -18,7 +18,7 @@ from deskhand.apps.batch.database import Database
 from deskhand.apps.batch.executor import Client, workflow_id
 from deskhand.apps.batch.ledger import DISCARDED, Ledger, add_to_tally, total
 from deskhand.apps.batch.rows import Job
-from deskhand.apps.batch.schema import batches, briefings, leases, rows, tallies, upsert
+from deskhand.apps.batch.schema import batches, leases, memos, rows, tallies, upsert
 
 _PAGE = 200
 
@@ -149,7 +149,7 @@ class Queue:
         ids = (workflow_id(batch, n, each) for n, last in attempts for each in range(last + 1))
         for page in _pages(ids):
             self.client.delete(page)
-        own = (t.delete().where(t.c.batch == batch) for t in (rows, tallies, leases, briefings))
+        own = (t.delete().where(t.c.batch == batch) for t in (rows, tallies, leases, memos))
         self._execute(*own, batches.delete().where(mine))
 
     def close(self) -> None:

@@ -7,7 +7,7 @@ from deskhand.apps.batch.database import SCHEMA, Database
 from deskhand.core.errors import StoreError
 
 #: Raise it when these tables, a step's record or the order of a row's steps changes.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _CREATION_LOCK = int.from_bytes(b"deskhand")
 _tables = sa.MetaData()
@@ -74,13 +74,14 @@ leases = sa.Table(
     _count("expires", sa.Double),
 )
 
-# Rows mostly share their briefings, so each is kept once, under its digest.
-briefings = sa.Table(
-    "briefings",
+# What a resumed row must find as it was, outside its steps: briefings, which rows mostly share, and
+# a tutor's verdicts.
+memos = sa.Table(
+    "memos",
     _tables,
     sa.Column("batch", sa.Text, primary_key=True),
     sa.Column("digest", sa.Text, primary_key=True),
-    sa.Column("briefing", sa.Text, nullable=False),
+    sa.Column("memo", sa.Text, nullable=False),
 )
 
 #: DBOS's own. It is only read.

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from deskhand.apps.batch import encoding
 from deskhand.apps.batch.encoding import Record
 from deskhand.core.messages import AssistantMessage
-from deskhand.core.model import ChatModel, Emit, ModelSession, Prompt
+from deskhand.core.model import ChatModel, Emit, ModelSession, Offer, Prompt
 from deskhand.core.usage import Bill, Usage
 from deskhand.models.completion import Completion
 from deskhand.models.session import HttpSession
@@ -22,6 +22,9 @@ class Keeper(Protocol):
 
     async def request(self, model: ChatModel, send: Send) -> Record:
         """What `send` gives, or gave before a crash."""
+
+    def tutored(self, offer: Offer) -> Offer:
+        """With a tutor that says what it said before a crash."""
 
 
 class SteppedSession:
@@ -52,6 +55,9 @@ class SteppedSession:
 
     async def reply(self, prompt: Prompt, emit: Emit) -> AssistantMessage:
         if isinstance(self._own, HttpSession):
+            if self._own.is_small:
+                offers = tuple(map(self._keeper.tutored, prompt.offers))
+                prompt = dataclasses.replace(prompt, offers=offers)
             return await self._own.reply(prompt, emit)
         stored = await self._keeper.request(
             self._model, lambda: _whole_reply(self._own, prompt, emit)

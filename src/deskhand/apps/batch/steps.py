@@ -14,6 +14,7 @@ from deskhand.apps.batch import encoding
 from deskhand.apps.batch.attempt import Attempt
 from deskhand.apps.batch.encoding import Record
 from deskhand.apps.batch.sessions import Send, SteppedSession
+from deskhand.apps.batch.tutors import with_kept_tutor
 from deskhand.apps.evaluate.stamps import digest
 from deskhand.core.errors import DeskhandError
 from deskhand.core.journal import Journal, ToolEntry, kept_in
@@ -61,6 +62,9 @@ class _Metered(Journal):
     async def request(self, model: ChatModel, send: Send) -> Record:
         return await self._attempt.send(model, send, self._row.bill, must_go=self._must_end)
 
+    def tutored(self, offer: Offer) -> Offer:
+        return offer
+
 
 class RowJournal(_Metered):
     def __init__(self, attempt: Attempt, save_file: SaveFile | None, kept: set[str]) -> None:
@@ -84,6 +88,9 @@ class RowJournal(_Metered):
         metered = functools.partial(super().request, model, send)
         return await self._attempt.step(DBOS.reserve_step(), "request", metered)
 
+    def tutored(self, offer: Offer) -> Offer:
+        return with_kept_tutor(offer, self._attempt.once)
+
     async def briefed(self, offers: list[Offer]) -> list[Offer]:
         """A source may have changed since, and figures are checked against what the model read."""
         attempt = self._attempt
@@ -94,7 +101,7 @@ class RowJournal(_Metered):
 
         async def keep() -> Record:
             if now not in self._kept:
-                await attempt.blocking(lambda: attempt.ledger.keep_briefing(now, texts))
+                await attempt.blocking(lambda: attempt.ledger.keep(now, texts))
                 self._kept.add(now)
             return {"digest": now, "today": datetime.date.today().isoformat()}
 
@@ -102,7 +109,7 @@ class RowJournal(_Metered):
         self._today = self._today or datetime.date.fromisoformat(then["today"])
         if then["digest"] == now:
             return offers
-        earlier = await attempt.blocking(lambda: attempt.ledger.briefing(then["digest"]))
+        earlier = await attempt.blocking(lambda: attempt.ledger.memo(then["digest"]))
         return [_as_before(offer, *earlier.get(offer.tool.name, ("", ""))) for offer in offers]
 
     def entry(self, call: ToolCall, tool: Tool | None) -> ToolEntry:
