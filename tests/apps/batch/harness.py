@@ -1,17 +1,19 @@
 """A model that doubles numbers with a tool, and ways to put rows to it."""
 
 import json
+import multiprocessing
 import os
 import re
 import signal
-import subprocess
 import sys
 import time
 from collections import Counter
 
 from deskhand import Agent, Model
+from deskhand.apps.batch import database
 from deskhand.apps.batch.engine import Batch
 from deskhand.apps.batch.rows import Job
+from deskhand.apps.cli import main
 from deskhand.core.usage import Price
 from deskhand.tools import Calculator
 from tests.model_server import Raw, Say, wire_call
@@ -21,13 +23,10 @@ PRICE, CENT = Price(100, 0), 0.01
 NO_CREDIT = Raw(402, {"error": {"message": "no credit"}})
 LEASE = 4
 
-_LAUNCHER = f"""
-import sys
-from deskhand.apps.batch import database
-from deskhand.apps.cli import main
-database.LEASE_SECONDS = {LEASE}
-sys.exit(main())
-"""
+# Importing takes seconds, so commands are forked from a process that has done it once.
+_PROCESSES = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
+_PRELOADED = ["cli.app", "cli.batching", "cli.working", "batch.engine"]
+_PROCESSES.set_forkserver_preload(["pytest", *(f"deskhand.apps.{name}" for name in _PRELOADED)])
 
 
 def jobs(count):
@@ -80,8 +79,28 @@ def wait_until(condition, seconds=90):
         time.sleep(0.005)
 
 
+def start(words, folder, out, errors):
+    """`deskhand WORDS` in a process of its own, with a short lease."""
+    for log in (out, errors):
+        log.write_text("")
+    process = _PROCESSES.Process(target=_main, args=(words, folder, out, errors, dict(os.environ)))
+    process.start()
+    return process
+
+
+def _main(words, folder, out, errors, environment):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    for number, log in enumerate((out, errors), 1):
+        os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), number)
+    database.LEASE_SECONDS = LEASE
+    sys.exit(main(words))
+
+
 class Commands:
-    """Real `deskhand` processes in one folder, with a short lease."""
+    """Real `deskhand` processes in one folder."""
 
     def __init__(self, folder, server):
         self.folder, self._started = folder, []
@@ -103,7 +122,8 @@ class Commands:
         return (self.folder / f"{self._started.index(process)}.log").read_text()
 
     def finish(self, process, status=0):
-        assert process.wait(100) == status, self.said(process)
+        process.join(100)
+        assert process.exitcode == status, self.said(process)
         assert "Traceback" not in self.said(process)
 
     def out(self):
@@ -114,17 +134,14 @@ class Commands:
         assert [(row["id"], row["answer"], round(row["cost"], 6)) for row in self.out()] == wanted
 
     def kill(self, process):
-        os.kill(process.pid, signal.SIGKILL)
-        process.wait()
+        process.kill()
+        process.join()
 
     def close(self):
         for process in self._started:
-            process.kill()
-            process.wait()
+            self.kill(process)
 
     def _start(self, *words):
-        with (self.folder / f"{len(self._started)}.log").open("w") as log:
-            command = [sys.executable, "-c", _LAUNCHER, *words]
-            process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)
-        self._started.append(process)
+        log = self.folder / f"{len(self._started)}.log"
+        self._started.append(process := start(words, self.folder, log, log))
         return process

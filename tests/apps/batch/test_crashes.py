@@ -128,7 +128,7 @@ def test_ctrl_c_keeps_the_requests_in_flight(commands, server):
     commands.write(count := 5)
     process = commands.batch(*CONCURRENCY)
     wait_until(lambda: len(server.requests) == AT_ONCE)
-    process.send_signal(signal.SIGINT)
+    os.kill(process.pid, signal.SIGINT)
     wait_until(lambda: "Finishing the steps in flight" in commands.said(process))
     held.open.set()
     commands.finish(process, status=130)
@@ -148,7 +148,7 @@ def test_workers_take_over_from_one_that_is_killed_and_one_that_stalls(commands,
     held.open.clear()
     time.sleep(1)
     commands.kill(killed)
-    stalled.send_signal(signal.SIGSTOP)
+    os.kill(stalled.pid, signal.SIGSTOP)
     held.open.set()
 
     commands.finish(batch)
@@ -164,7 +164,7 @@ def test_workers_take_over_from_one_that_is_killed_and_one_that_stalls(commands,
             return [set(connection.execute(f"SELECT * FROM deskhand.{t}")) for t in tables]
 
     before, requests = kept(), len(server.requests)
-    stalled.send_signal(signal.SIGCONT)
+    os.kill(stalled.pid, signal.SIGCONT)
     commands.finish(stalled)
     assert kept() == before
     assert len(server.requests) == requests
@@ -184,11 +184,11 @@ def test_a_stalled_worker_that_wakes_mid_batch_cannot_add_its_reply(commands, se
     commands.write(1)
     stalled = commands.batch("--queue", url)
     wait_until(lambda: server.requests)
-    stalled.send_signal(signal.SIGSTOP)
+    os.kill(stalled.pid, signal.SIGSTOP)
     other = commands.worker(url)
     wait_until(lambda: len(server.requests) == 2)
     first.set()
-    stalled.send_signal(signal.SIGCONT)
+    os.kill(stalled.pid, signal.SIGCONT)
     time.sleep(1.5)  # the stale reply is the first to reach the queue
     rest.set()
 

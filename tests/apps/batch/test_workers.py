@@ -1,11 +1,13 @@
 """Batches that share a real PostgreSQL."""
 
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from deskhand.apps.batch.engine import Batch, work
+from deskhand import run_batch, run_worker
+from deskhand.apps.batch.engine import Batch
 from deskhand.apps.batch.rows import Job
 from deskhand.core.errors import SetupError, StoreError
 from tests.apps.batch.harness import CENT, agent_for, doubling, jobs, repeats, run, wait_until
@@ -36,23 +38,27 @@ def test_the_limits_on_cost_and_rate_hold_across_workers(commands, server, url):
     assert not repeats(server)
 
 
-def test_a_worker_refuses_another_set_up_and_serves_its_own(server, url):
+def test_a_worker_refuses_another_set_up_and_serves_its_own(server, url, tmp_path):
     server.script(forever=doubling)
     begun = threading.Event()
     with ThreadPoolExecutor() as pool:
         options = {"concurrency": 0, "on_progress": lambda _: begun.set()}
-        waiting = pool.submit(run, url, jobs(2), agent_for(server), **options)
+        rows, out = ["Double 100.", "Double 101."], tmp_path / "out.jsonl"
+        options |= {"queue": url, "name": "batch"}
+        waiting = pool.submit(run_batch, agent_for(server), rows, out, **options)
         try:
             assert begun.wait(60)
             with pytest.raises(
                 SetupError, match="refuses batch, whose set-up differs in: max_turns"
             ):
-                work(url, agent_for(server, max_turns=3))
+                run_worker(agent_for(server, max_turns=3), url)
             assert not server.requests
         finally:
             seen = []
-            work(url, agent_for(server), until_done=True, on_outcome=seen.append)
-        assert sorted(seen, key=lambda outcome: outcome.id) == waiting.result()[1]
+            run_worker(agent_for(server), url, until_done=True, on_outcome=seen.append)
+    written = [json.loads(line)["answer"] for line in out.read_text().splitlines()]
+    assert written == sorted(outcome.answer for outcome in seen) == ["It is 200.", "It is 202."]
+    assert waiting.result().done == 2
 
 
 def test_batches_in_one_queue_keep_apart_and_take_any_text(server, url):

@@ -4,15 +4,27 @@ import csv
 import json
 import os
 import re
+import tempfile
 import threading
 from pathlib import Path
+from subprocess import CompletedProcess
 
 import pytest
 
 from deskhand.apps.cli.display.batches import Pace
 from deskhand.apps.cli.display.wording import span
-from tests.apps.cli.support import HOSTILE, Screen, on, run
+from tests.apps.batch.harness import start
+from tests.apps.cli.support import HOSTILE, Screen, on
 from tests.model_server import Raw, Say, wire_call
+
+
+def run(*words):
+    with tempfile.TemporaryDirectory() as folder:
+        logs = Path(folder, "out"), Path(folder, "errors")
+        process = start(words, Path.cwd(), *logs)
+        process.join(100)
+        process.kill()
+        return CompletedProcess(words, process.exitcode, *(log.read_text("utf-8") for log in logs))
 
 
 def city_in(request):
