@@ -1,11 +1,17 @@
+import functools
 import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
 
 import pytest
 
-from deskhand import Agent, Model, Tool
+from deskhand import Agent, Model, SetupError, Tool
 from deskhand.apps.batch import setups
+from deskhand.apps.evaluate import stamps
 from deskhand.core.settings import Settings
-from deskhand.tools import Calculator
+from deskhand.tools import Calculator, Database, WebSearch
 
 
 def changed(one, other):
@@ -20,6 +26,7 @@ def agent(tools=(), key="first-key-1234", temperature=None, **options):
 def machine(folder, data="n\n1\n", secret="first-secret"):
     folder.mkdir()
     (folder / "data.csv").write_text(data)
+    os.utime(folder / "data.csv", (0, len(secret)))
     server = {
         "command": str(folder / "serve"),
         "args": ["--token", secret, f"--api-key={secret}"],
@@ -27,24 +34,59 @@ def machine(folder, data="n\n1\n", secret="first-secret"):
         "cwd": str(folder),
     }
     settings = Settings(
-        db=[str(folder / "data.csv"), f"postgresql://me:{secret}@host/shop"],
         mcp_servers={"files": server},
         searxng_url=f"https://me:{secret}@host",
     )
-    return agent()[0], setups.of_settings(settings)
+    return agent([Database(folder / "data.csv")])[0], setups.of_settings(settings)
 
 
 def test_other_folders_times_and_keys_are_no_change(tmp_path, monkeypatch):
-    monkeypatch.setattr(setups, "_MOST_HASHED_BYTES", 0)
+    monkeypatch.setattr(stamps, "_MOST_HASHED_BYTES", 0)
     here, there = machine(tmp_path / "a"), machine(tmp_path / "b", secret="second-secret")
-    os.utime(tmp_path / "b" / "data.csv", (0, 0))
+    assert len({stamps.stamp(f"postgresql://me:{word}@host/shop") for word in ("ab", "cd")}) == 1
     assert not changed(here, there)
     assert not changed(agent(), agent(key="second-key-1234"))
     assert "first-secret" not in repr(here[1])
 
 
 def test_a_source_with_other_contents_is_a_change(tmp_path):
-    assert changed(machine(tmp_path / "a"), machine(tmp_path / "b", "n\n2\n")) == "db"
+    one, other = machine(tmp_path / "a"), machine(tmp_path / "b", "n\n2\n")
+    assert changed(one, other) == "the data of database_query"
+
+
+def test_a_file_that_changed_after_it_was_loaded_is_refused(tmp_path):
+    loaded = machine(tmp_path / "a")
+    (tmp_path / "a" / "data.csv").write_text("n\n2\n")
+    with pytest.raises(SetupError, match=r"data\.csv has changed since it was loaded"):
+        setups.fingerprint(*loaded)
+
+
+@pytest.mark.parametrize("place", ["shop.db", "sqlite:///shop.db?mode=ro"])
+def test_a_database_file_is_compared_and_keeps_its_locks(place):
+    with closing(sqlite3.connect("shop.db")) as own:
+        own.execute("CREATE TABLE orders (id)")
+        shop = agent([Database(place)])
+        before = setups.fingerprint(*shop)
+        assert changed(shop, agent([Database(place, notes="Net.")])) == "database_query's notes"
+        own.execute("CREATE TABLE refunds (id)")
+        own.execute("BEGIN IMMEDIATE")
+        assert setups.differences(before, setups.fingerprint(*shop)) == "the data of database_query"
+        write = "import sqlite3; sqlite3.connect('shop.db', 0).execute('DROP TABLE orders')"
+        other = subprocess.run([sys.executable, "-Sc", write], capture_output=True, check=False)
+    assert b"is locked" in other.stderr
+
+
+def test_bound_arguments_and_services_count_but_keys_do_not():
+    def rate(currency: str, api_key: str) -> str:
+        """The rate."""
+
+    def bound(currency, api_key="first-key-1234"):
+        return agent([functools.partial(rate, currency=currency, api_key=api_key)])
+
+    assert changed(bound("EUR"), bound("USD")) == "the tool rate"
+    assert not changed(bound("EUR"), bound("EUR", "second-key-1234"))
+    one, other = (agent([WebSearch(name, api_key="search-key-1")]) for name in ("brave", "tavily"))
+    assert changed(one, other) == "the tool web_search"
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
-import hashlib
 import inspect
+import os
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,21 +13,25 @@ from typing import Any
 from deskhand import __version__
 from deskhand.agent import Agent
 from deskhand.apps.declarations import declarations
-from deskhand.apps.evaluate.stamps import _MOST_HASHED_BYTES, digest, stamp
+from deskhand.apps.evaluate.stamps import digest, stamp
 from deskhand.apps.mcp_tools import configured
 from deskhand.core import secrets
+from deskhand.core.errors import SetupError
 from deskhand.core.model import ChatModel
 from deskhand.core.settings import McpServerSettings, Settings
 from deskhand.core.tool import Tool
 from deskhand.models.model import Model
 from deskhand.nesting import AgentTool
 from deskhand.tools import Database
+from deskhand.tools.database.engines import is_data_file
 
 # These are read from the agent, or change no answer.
 _NOT_SETUP = {
     *("model", "models", "base_url", "protocol", "instructions", "tools", "allow"),
     *("max_turns", "max_tokens", "max_cost", "tool_timeout", "max_result_chars"),
     *("mcp_config", "otel", "otel_content", "redis_url"),
+    *("db", "tables", "notes", "samples", "max_rows", "query_timeout"),
+    *("date_order", "decimal_mark"),
 }
 _NOT_OF_THE_MODEL = {
     *("api_key", "api_key_env", "headers", "key_hint", "connect_hint"),
@@ -40,8 +45,7 @@ def of_settings(settings: Settings) -> dict[str, object]:
     values = settings.model_dump(exclude=_NOT_SETUP)
     return {
         **{name: _unkeyed(v) if name.endswith("_url") else v for name, v in values.items()},
-        "db": [_place(place) for place in settings.db],
-        "load": [_place(place) for place in settings.load],
+        "load": [stamp(place) for place in settings.load],
         "mcp_servers": {name: _server(each) for name, each in sorted(configured(settings).items())},
     }
 
@@ -68,11 +72,14 @@ def _parts(agent: Agent) -> Iterator[tuple[str, object]]:
     for tool in agent.tools:
         traits = declarations(tool, agent.policy.allow)
         yield f"the tool {tool.name}", [tool.schema, traits, _workings(tool)]
+        if isinstance(tool, Database):
+            yield f"the data of {tool.name}", list(_data(tool))
+            yield from ((f"{tool.name}'s {name}", value) for name, value in tool.options.items())
 
 
 def _model(model: ChatModel) -> Iterator[tuple[str, object]]:
     is_file = model.name.endswith(".gguf")
-    yield "model", _place(model.name) if is_file else model.name
+    yield "model", stamp(model.name, any_size=True) if is_file else model.name
     if isinstance(model, Model):
         fields = dataclasses.asdict(model.endpoint) | ({"id": ""} if is_file else {})
         fields["base_url"] = _unkeyed(fields["base_url"])
@@ -86,13 +93,29 @@ def _workings(tool: Tool) -> object:
         return dict(_parts(tool.agent))
     if isinstance(tool, Database):
         return [(source.name, source.engine) for source in tool.sources()]
-    return _code(tool._function)
+    # A service may be chosen by the keys that a machine happens to have.
+    provider = getattr(tool, "provider", None)
+    return [_code(tool._function), provider if isinstance(provider, str) else None]
 
 
-def _code(function: Any) -> str:
+def _data(database: Database) -> Iterator[str]:
+    for place in (os.fspath(each) for each in database.locations if not callable(each)):
+        if "://" not in place:
+            place = str(path := database.opened_in / Path(place).expanduser())
+            changed = path.stat().st_mtime if path.is_file() else 0
+            # Its rows were copied when it was opened, so the stamp would be of other data.
+            if database.opened_at < changed <= time.time() and is_data_file(place):
+                raise SetupError(f"{path} has changed since it was loaded. Open it again.")
+        yield stamp(place, any_size=True)
+
+
+def _code(function: Any) -> object:
     """Its own source, where Python has that. What it calls isn't followed."""
-    while isinstance(function, functools.partial):
-        function = function.func
+    if isinstance(function, functools.partial):
+        bound = [*enumerate(function.args), *function.keywords.items()]
+        plain = {str(k): repr(v) for k, v in bound if isinstance(v, str | int | float)}
+        settings = {k: v for k, v in plain.items() if not secrets.looks_secret(k, v)}
+        return [_code(function.func), sorted(settings.items())]
     with suppress(OSError, TypeError):
         return inspect.getsource(function)
     return str(getattr(function, "__qualname__", type(function).__qualname__))
@@ -116,13 +139,3 @@ def _server(server: McpServerSettings) -> object:
 
 def _unkeyed(url: str | None) -> str | None:
     return url and secrets.redact(url).rstrip("/")
-
-
-def _place(place: str) -> object:
-    """A server's address, or a file's name and contents."""
-    path = Path(place.split(":///", 1)[-1]).expanduser()
-    with suppress(OSError):
-        if path.stat().st_size > _MOST_HASHED_BYTES:  # `stamp` would use its time
-            with path.open("rb") as file:
-                return [path.name, hashlib.file_digest(file, "sha256").hexdigest()]
-    return stamp(place)
