@@ -85,3 +85,9 @@ def test_a_setting_says_whether_a_model_is_small():
     settings = Settings(models={"llamacpp": {"small": False}})
     assert Model("llamacpp").endpoint.small
     assert not Model("llamacpp", settings=settings).endpoint.small
+
+
+async def test_a_sum_in_words_that_it_did_in_its_head_goes_to_the_calculator(server, ask, tools):
+    server.script("It is 500.", '{"expression": "31 * 17"}', "It is 527.")
+    result = await ask("How many eggs are in 31 trays of seventeen?", tools=tools, model=SMALL)
+    assert (result.answer, result.steps[0].text) == ("It is 527.", "527")

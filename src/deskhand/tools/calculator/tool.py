@@ -7,6 +7,7 @@ import pydantic
 
 from deskhand.core.errors import ToolError
 from deskhand.core.guidance import Guide
+from deskhand.core.ranking import MAX_QUERY_CHARS
 from deskhand.core.results import ToolResult
 from deskhand.core.tool import Tool
 from deskhand.tools.calculator.display import as_text, rounded
@@ -29,6 +30,8 @@ _WORKS_OUT = re.compile(
     r"|[计换折]算|算[算出一]|百分[比之]|比[例率值]|[高低多少差]了?多少|几倍",
     re.IGNORECASE,
 )
+
+_ASKS_FOR_A_FIGURE = re.compile(r"\bhow (?:many|much|long)\b|\bwhat\b|多少|几", re.IGNORECASE)
 
 
 class Calculator(Tool):
@@ -53,6 +56,15 @@ class Calculator(Tool):
             ("Add the square root of 50 to 3 cubed.", '{"expression": "sqrt(50) + 3^3"}'),
         ),
     )
+
+    def bears_on(self, question: str) -> bool:
+        """A sum in words gives at least two numbers, and asks for another."""
+        from deskhand.core.evidence.reading import Amount, read
+
+        given = [each for each in read(question[:MAX_QUERY_CHARS]) if isinstance(each, Amount)]
+        given = [each for each in given if not (each.is_bare and 1900 < each.value < 2100)]  # years
+        is_in_words = len(given) > 1 and _ASKS_FOR_A_FIGURE.search(question)
+        return self.is_cued_by(question) or bool(is_in_words)
 
     def run(
         self, expression: Annotated[str, pydantic.Field(coerce_numbers_to_str=True)]

@@ -65,6 +65,7 @@ def test_a_draft_runs_on_each_engine(on, draft, expected):
         ("SELECT SUM(grams) WHERE animal_id = 1", 700),
         ("SELECT COUNT(*) FROM meals WHERE grams > (SELECT AVG(grams) + 100)", 1),
         ("SELECT SUM(grams) FROM animals WHERE animals.name = 'Leo'", 700),
+        ("SELECT name FROM pens WHERE id IN (SELECT id FROM animals WHERE kg = 126)", "Big Cats"),
         ("SELECT 100.0 * (COUNT(*) / 10) FROM meals", 50),
         ("SELECT kg / 10 * 10 FROM animals WHERE id = 2", 120),
         ("SELECT COUNT(*) FROM动物园 WHERE 名称 <> 'FROM北京'", 1),

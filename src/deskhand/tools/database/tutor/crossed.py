@@ -15,16 +15,40 @@ from deskhand.tools.database.tutor.wide import Wide
 
 def edits(query: exp.Expr, sql: str, wides: Mapping[str, Wide], dialect: Dialect) -> Iterator[Edit]:
     for scope in traverse_scope(query):
-        tables = {
-            alias.lower(): wide
-            for alias, (_, node) in scope.selected_sources.items()
-            if isinstance(node, exp.Table) and (wide := wides.get(table_key(node, dialect)))
-        }
+        tables = _tables_of(scope, wides, dialect)
+        for inner in scope.subquery_scopes:
+            yield from _of_the_right_rows(inner, tables, _tables_of(inner, wides, dialect), dialect)
         for test in (node for node in scope.walk() if isinstance(node, exp.EQ)):
             left, right = test.this, test.expression
             if isinstance(left, exp.Column) and isinstance(right, exp.Column):
                 yield from _on_the_right_keys(left, right, sql, tables, dialect)
                 yield from _against_the_outer_row(left, right, sql, scope)
+
+
+def _tables_of(scope: Scope, wides: Mapping[str, Wide], dialect: Dialect) -> dict[str, Wide]:
+    return {
+        alias.lower(): wide
+        for alias, (_, node) in scope.selected_sources.items()
+        if isinstance(node, exp.Table) and (wide := wides.get(table_key(node, dialect)))
+    }
+
+
+def _of_the_right_rows(
+    inner: Scope, outside: Mapping[str, Wide], inside: Mapping[str, Wide], dialect: Dialect
+) -> Iterator[Edit]:
+    """customer_id IN (SELECT id FROM orders) means the orders' customer_id."""
+    select = inner.expression
+    test = select.parent.parent if select.parent else None
+    if not isinstance(select, exp.Select) or not isinstance(test, exp.In | exp.EQ):
+        return
+    wanted, given = test.this, select.selects[0]
+    if isinstance(wanted, exp.Column) and isinstance(given, exp.Column):
+        if len(outside) != 1 or len(inside) != 1 or select.args.get("group"):
+            return
+        [upper], [lower] = outside.values(), inside.values()
+        table, other = _identified(upper, wanted.name), _identified(lower, given.name)
+        if table and other and table != other and (way := lower.way_to(table)):
+            yield replacing(given.this, dialect.spell(way[0]))
 
 
 def _on_the_right_keys(

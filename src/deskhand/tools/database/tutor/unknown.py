@@ -33,8 +33,12 @@ def advice(name: str, sql: str, view: View) -> str:
     if (best := rooting.narrowest(wides, used)) and read != {best.table.name.lower()}:
         table = spell(best.table.name, best.table.schema)
         return inert(f"Select from {table} alone: it has all of these.")
-    if holders := [wide.table.name for wide in wides if wide.has(_bare(name))]:
-        return inert(f"It is in {', '.join(map(spell, holders[:_LISTED]))}.")
+    if holders := [wide for wide in wides if wide.has(_bare(name))][:_LISTED]:
+        places = f"It is in {', '.join(spell(wide.table.name) for wide in holders)}."
+        here = {k.parent for wide in wides if wide.table.name.lower() in read for k in wide.links}
+        if shared := [link.column for link in holders[0].links if link.parent in here]:
+            places += f" Use a subquery for each table, matched on {spell(shared[0])}, and no JOIN."
+        return inert(places)
     names = [n for wide in wides if wide.table.name.lower() in read for n in wide.names]
     near = [each for _, each in nearness.nearest(_bare(name), dict.fromkeys(names), _NEAREST)]
     if near:
