@@ -138,6 +138,24 @@ def test_dates_and_times(load, cell, expected):
     assert load(column(cell, name="date"))["date"] == [expected]
 
 
+@pytest.mark.parametrize(
+    ("name", "cell", "expected", "caveat"),
+    [
+        ("Day", "45356", date(2024, 3, 5), "day numbers"),
+        ("day", "20240305", date(2024, 3, 5), ""),
+        ("day", "12000", 12000, ""),
+        ("created_at", "45356", 45356, "may be dates"),
+        ("date", "45356.5", Decimal("45356.5"), "may be dates"),
+        ("visits per day", "45356", 45356, ""),
+    ],
+)
+def test_a_spreadsheets_day_numbers_are_read_or_pointed_out(load, name, cell, expected, caveat):
+    loaded = load(column(cell, name=name))
+    said = loaded.table.columns[1].caveat
+    assert loaded.rows == [("a", expected)]
+    assert caveat in said if caveat else not said
+
+
 def test_a_day_that_does_not_exist_is_kept_as_written(load):
     loaded = load(column("2024-02-28", "2024-02-30", "2024-03-01", "-"))
     assert loaded["x"] == [date(2024, 2, 28), None, date(2024, 3, 1), None]

@@ -51,10 +51,12 @@ class Chooser:
         if _share(column.numbers, column) >= _MOST:
             if typed := date_columns.read_numbers(db, rows, column):
                 return typed, list(column.numbers)
-            return number_columns.read(db, rows, column, self._mark, self._delimiter)
+            mark, advice = self._mark, self._options.mark_advice
+            typed, fitting = number_columns.read(db, rows, column, mark, self._delimiter, advice)
+            return date_columns.doubt_numbers(db, rows, column, typed), fitting
         if column.cell in self._orders:
             orders = self._orders[column.cell]
-            return date_columns.read(column, orders, self._options.date_order, self._order)
+            return date_columns.read(column, orders, self._options, self._order)
         if _share(column.truths, column) == 1:
             truth = f"CASE lower({column.cell}) WHEN 'true' THEN true WHEN 'false' THEN false END"
             return Typed("BOOLEAN", truth), column.truths

@@ -62,6 +62,11 @@ class Files(DuckDB):
         found = super().tables(stop)
         return tuple(_describe(table, self._described[table.name]) for table in found)
 
+    def tables_as_loaded(self, stop: Stop) -> list[Table]:
+        """File by file, and sheet by sheet."""
+        found = {table.name: table for table in self.tables(stop)}
+        return [found[name] for name in self._described]
+
 
 def open_files(paths: Sequence[str], tables: Sequence[str] | None, options: FileOptions) -> Engine:
     distinct = {path.resolve(): path for path in (Path(each).expanduser() for each in paths)}

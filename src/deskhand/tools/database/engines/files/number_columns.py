@@ -22,11 +22,17 @@ def proven_marks(column: Profile) -> set[str]:
 
 
 def read(
-    db: DuckDBPyConnection, rows: str, column: Profile, mark: str | None, delimiter: str
+    db: DuckDBPyConnection,
+    rows: str,
+    column: Profile,
+    mark: str | None,
+    delimiter: str,
+    advice: str,
 ) -> tuple[Typed, list[Shape]]:
     """The reading, and the shapes that it covers.
 
-    `mark` is what the user or the other columns say, and `delimiter` is the sheet's.
+    `mark` is what the user or the other columns say, and `delimiter` is the sheet's. `advice`
+    says how to settle a doubt.
     """
     if _holds_codes(column):
         raise Undecided
@@ -35,7 +41,7 @@ def read(
         raise Undecided(
             f"Kept as text: it mixes units ({', '.join(sorted(units))}), which can't be added up."
         )
-    mark = _mark(column, mark, delimiter)
+    mark = _mark(column, mark, delimiter, advice)
     groups: dict[str, list[Shape]] = defaultdict(list)
     fitting = column.numbers
     for shape, number in column.numbers.items():
@@ -76,7 +82,7 @@ def _holds_codes(column: Profile) -> bool:
     return whole and any(re.fullmatch(r"[A-Z]+[-_]?9+|9{6,}[A-Z]", s.text) for s in column.others)
 
 
-def _mark(column: Profile, given: str | None, delimiter: str) -> str:
+def _mark(column: Profile, given: str | None, delimiter: str, advice: str) -> str:
     found = column.numbers
     doubtful = [s for s, n in found.items() if len(set(n.digits.values())) > 1]
     proven = proven_marks(column)
@@ -93,8 +99,8 @@ def _mark(column: Profile, given: str | None, delimiter: str) -> str:
             return "."
     raise Undecided(
         f"Kept as text: numbers such as 1{'.' if '.' in doubtful[0].text else ','}234 (first in "
-        f"row {doubtful[0].first_row}) may have a decimal mark or a thousands separator. Don't "
-        "guess: the user can settle it with --decimal-mark . or --decimal-mark , (decimal_mark=)."
+        f"row {doubtful[0].first_row}) may have a decimal mark or a thousands separator, which "
+        f"must not be guessed. To settle it, {advice}."
     )
 
 

@@ -18,6 +18,11 @@ _CODE = re.compile(
 _PERIOD = re.compile(r"\b(year|quarter|month|week|order|invoice|group)$|^(年份?|年度|季度|月份?)$")
 _MONTH = re.compile(r"\b(month|period|periode|monat|ym)$|月份?$|期间$")
 _DATE = re.compile(r"(?<!\bto )\b(date|datum|fecha|dob)$|^date\b|日期|生日")
+_DAY = re.compile(r"day|tag|jour|d[ií]a|日")
+_MOMENT = re.compile(
+    r"(?<!\bper )\b(day|week|month|period|(date)?time|timestamp|when|start|end|due|deadline"
+    r"|created|updated|modified|at|on)$|时间|月份?$|日$"
+)
 
 
 def is_missing(cell: str) -> bool:
@@ -49,6 +54,14 @@ def names_a_month(name: str) -> bool:
 
 def names_a_date(name: str) -> bool:
     return bool(_DATE.search(_words(name)))
+
+
+def is_day(name: str) -> bool:
+    return bool(_DAY.fullmatch(_words(name)))
+
+
+def hints_at_a_date(name: str) -> bool:
+    return names_a_date(name) or is_day(name) or bool(_MOMENT.search(_words(name)))
 
 
 def rows(numbers: list[int], count: int | None = None) -> str:
