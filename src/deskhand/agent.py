@@ -1,5 +1,6 @@
 """`Agent`: wires a model and tools to the loop."""
 
+import copy
 import functools
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
@@ -114,7 +115,8 @@ class Agent:
                     on_failure.callback(tool.close)
                 named = by_name([*named.values(), *added])
             self.tools = tuple(named.values())
-            self._routing = None if router is False else self._routing_by(router)
+            self._router = router
+            self._routing = self._routing_by(router)
             on_failure.pop_all()
         self._setup = Setup(self.tools, self.limits, self.policy, store, shape)
 
@@ -126,7 +128,33 @@ class Agent:
     def router_model(self) -> ChatModel | None:
         return self._routing.model if self._routing else None
 
+    def lend(
+        self,
+        workspace: Workspace,
+        *,
+        model: ChatModel,
+        tools: Iterable[Tool],
+        instructions: Instructions | None,
+        approve: Approver | None,
+        store: Store | None,
+    ) -> Self:
+        """An agent for one of a server's conversations, with this one's limits, router and tracing.
+
+        Its files go to `workspace`. Close that and not the agent, whose tools are only borrowed.
+        """
+        lent = copy.copy(self)
+        lent.model, lent.instructions, lent.store = model, instructions, store
+        lent.policy, lent._workspace = Policy(approve, self.policy.allow), workspace
+        lent.tools = tuple(by_name(tools).values())
+        self._check_price(model)
+        if lent.tools != self.tools:
+            lent._routing = lent._routing_by(self._router)
+        lent._setup = Setup(lent.tools, self.limits, lent.policy, store, self._setup.output_type)
+        return lent
+
     def _routing_by(self, router: Router | bool | None) -> Shortlister | None:
+        if router is False:
+            return None
         routing = (router if isinstance(router, Router) else Router()).over(
             self.tools, cache_folder(), lambda name, settings: choose_model(name, settings).model
         )

@@ -26,17 +26,17 @@ class Copies:
 
     def __init__(self, root: Path, conversation_id: str) -> None:
         # An application may choose any text as an id.
-        self._folder = root / hashlib.sha256(conversation_id.encode()).hexdigest()[:24]
+        self.folder = root / hashlib.sha256(conversation_id.encode()).hexdigest()[:24]
 
     def keep(self, place: int, message: Message, hider: Hider, *, is_new: bool) -> None:
         """Copy what isn't there yet. A file that can't be copied doesn't cost its step."""
         if is_new:  # a process may have died between copying and committing
-            shutil.rmtree(self._folder / str(place), ignore_errors=True)
+            shutil.rmtree(self.folder / str(place), ignore_errors=True)
         room = None
         for original, copy in self._pairs(place, message, hider):
             with suppress(OSError):
                 if not copy.exists():
-                    room = MAX_CONVERSATION_BYTES - size_of(self._folder) if room is None else room
+                    room = MAX_CONVERSATION_BYTES - size_of(self.folder) if room is None else room
                     room -= _copy(original, copy, min(room, MAX_FILE_BYTES), hider)
 
     def attached(self, place: int, message: Message) -> Message:
@@ -53,7 +53,7 @@ class Copies:
 
     def remove(self) -> None:
         with suppress(FileNotFoundError):
-            shutil.rmtree(self._folder)
+            shutil.rmtree(self.folder)
 
     def _pairs(self, place: int, message: Message, hider: Hider) -> Iterator[tuple[Path, Path]]:
         for number, step in enumerate(message.steps if isinstance(message, ToolRound) else ()):
@@ -64,7 +64,7 @@ class Copies:
                 yield step.result.spill, spill
 
     def _paths(self, place: int, number: int, result: ToolResult) -> tuple[list[Path], Path]:
-        folder = self._folder / str(place) / str(number)
+        folder = self.folder / str(place) / str(number)
         names = (Path(file).name or "file" for file in result.files)
         return [folder / str(n) / name for n, name in enumerate(names)], folder / _SPILL
 

@@ -14,6 +14,7 @@ from deskhand.core.conversation import MALFORMED, Conversation, from_record
 from deskhand.core.settings import home
 from deskhand.store.copies import Copies, size_of
 from deskhand.store.database import Database
+from deskhand.store.hiding import Hider
 from deskhand.store.reading import Stored, Summary, moment, summaries, whole_id
 from deskhand.store.writing import Written, is_unchanged, write
 
@@ -51,6 +52,16 @@ class SQLiteStore:
                 written = write(connection, before, messages, self.setup, self.files)
             conversation.id = written.id
             self._note(conversation, written)
+
+    def folder(self, id: str) -> Path:
+        """Where a conversation's files are kept. Deleting it erases all that is there."""
+        return Copies(self.files, id).folder
+
+    def amend_setup(self, id: str, values: Mapping[str, Any]) -> None:
+        """Replace some of what is noted with a stored conversation."""
+        query = "UPDATE conversations SET setup = json_patch(setup, ?) WHERE id = ?"
+        with self._database.writing() as connection:
+            connection.execute(query, (json.dumps(Hider().value(dict(values))), id))
 
     def is_saved(self, conversation: Conversation) -> bool:
         """Whether all that it holds was read from here, or written here."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import ssl
 import threading
 import time
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from deskhand.testing import call
 
 TOKEN = "a-token-for-the-tests"
 PATIENCE = 60
+_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # unused, and the default is slow to load
 BEST = call("database_query", sql="SELECT name, sales_count FROM products ORDER BY 2 DESC")
 
 
@@ -66,7 +68,7 @@ class Site:
         self.link = f"{self.url}/#token={TOKEN}"
         self.headers = {"Authorization": f"Bearer {TOKEN}"}
         self.http = httpx2.Client(
-            base_url=self.url, headers=self.headers, timeout=PATIENCE, trust_env=False
+            base_url=self.url, headers=self.headers, timeout=PATIENCE, trust_env=False, verify=_TLS
         )
         self._thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         self._thread.start()

@@ -1,11 +1,14 @@
 import io
 import json
 import zipfile
+from pathlib import Path
 
 import openpyxl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pyarrow import parquet
 
 from deskhand.apps.stored import reopen
 from deskhand.apps.web.reading import file_name
@@ -45,6 +48,13 @@ def test_the_answer_says_how_the_file_was_read(serve):
     assert table["first_rows"]["rows"][0] == ["北京", "1200.50"]
     assert "total" in table["caveats"][0].lower()
     assert "金额" in upload["suggestions"][0]["zh"]
+
+    doubtful = site.upload(site.new(), "a.csv", b"due;paid\n03/04/2025;1,234\n").json()
+    dates, numbers = doubtful["tables"][0]["caveats"]
+    assert "YYYY-MM-DD and upload" in dates
+    assert "workbook and upload" in numbers
+    assert "--" not in dates + numbers
+    assert [each["en"] for each in doubtful["suggestions"]] == ["How many rows does a have?"]
 
 
 def test_an_upload_belongs_to_its_conversation_alone(serve):
@@ -96,7 +106,7 @@ def test_files_join_and_clashing_names_are_told_apart(serve):
 
 
 def test_uploads_outlast_the_server_and_go_with_the_conversation(serve):
-    first = serve(query("FROM numbers", source="numbers"), "Done.")
+    first = serve(query("FROM numbers", source="numbers"), "Done.", "Done.")
     conversation = first.new()
     first.upload(conversation, "numbers.csv", "n\n" + "\n".join(map(str, range(500))))
     assert stored_uploads() == []  # until there is a conversation to delete them with
@@ -104,7 +114,9 @@ def test_uploads_outlast_the_server_and_go_with_the_conversation(serve):
     assert reopen().settings.db[0].endswith("numbers.csv")
     first.upload(conversation, "sales.csv", SALES)
     first.upload(conversation, "wrong.csv", b"a\n1\n")
+    first.ask(conversation)
     first.ok("DELETE", f"{conversation}/uploads", params={"name": "wrong.csv"})
+    assert [Path(place).name for place in reopen().settings.db] == ["numbers.csv", "sales.csv"]
     before = first.ok("GET", conversation)
     first.stop()
     assert stored_uploads() == ["numbers.csv", "sales.csv"]
@@ -168,6 +180,8 @@ def test_sizes_and_counts_have_limits(serve):
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/media/sheet1.xml", b" " * 100_001)
     assert "unpacks to over" in site.upload(conversation, "a.xlsx", packed.getvalue()).text
+    parquet.write_table(pa.table({"a": [1] * 100_001}), packed := io.BytesIO())
+    assert "unpacks to over" in site.upload(conversation, "a.parquet", packed.getvalue()).text
     for content in (b"1\n" * 10_001, iter([b"1\n" * 6_000] * 2)):  # with a length, and without
         assert refusal(site.upload(conversation, "a.csv", content)) == (413, "too_large")
     assert site.upload(conversation, "a.csv", b"1\n" * 10_000).is_success

@@ -1,8 +1,9 @@
 """Gives each run an agent of its own, on tools that all runs share."""
 
+import copy
 import dataclasses
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from deskhand.agent import Agent
 from deskhand.core.approval import Approver
@@ -12,12 +13,10 @@ from deskhand.core.results import Step
 from deskhand.core.settings import Settings
 from deskhand.core.tool import Tool
 from deskhand.core.workspace import Workspace
-from deskhand.tools import Chart, Database, Router
-from deskhand.tools.database.briefing import Briefer
+from deskhand.models.model import Model
+from deskhand.tools import Chart, Database
 from deskhand.tools.database.engines.base import Engine
-from deskhand.tools.database.notes import Notes
 from deskhand.tools.database.source import Source
-from deskhand.tools.routing.shortlist import Shortlister
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -34,7 +33,7 @@ class Agents:
 
     @property
     def sources(self) -> Sequence[Source]:
-        return self.database._sources if self.database else ()
+        return self.database.opened if self.database else ()
 
     def offers(self, name: str) -> bool:
         """Whether this built-in tool is there, once there is something for it to read."""
@@ -61,33 +60,19 @@ class Agents:
         tools = self.tools(uploads)
         told = [self.settings.instructions, instructions]
         told += [tool.introduction for tool in tools if isinstance(tool, _WithUploads)]
-        return _Borrower(
-            self.base,
-            tools,
+        model = self.base.model
+        if isinstance(model, Model) and (uploads or instructions):
+            # A saved prefix would keep the file's samples or a client's text on disk for good.
+            model = copy.copy(model)
+            model.saves_prefixes = False
+        return self.base.lend(
             workspace,
+            model=model,
+            tools=tools,
             instructions="\n\n".join(filter(None, told)),
             approve=approve,
             store=store,
-            router=Router(settings=self.settings),
         )
-
-
-class _Borrower(Agent):
-    """Its files go to the conversation's workspace, and so are deleted with that."""
-
-    def __init__(
-        self, base: Agent, tools: Sequence[Tool], workspace: Workspace, **options: Any
-    ) -> None:
-        self._base = base
-        options |= dataclasses.asdict(base.limits)
-        super().__init__(
-            base.model, tools, allow=base.policy.allow, tracing=base._tracer, **options
-        )
-        self._workspace = workspace
-
-    def _routing_by(self, router: Router | bool | None) -> Shortlister | None:
-        is_same = self.tools == self._base.tools
-        return self._base._routing if is_same else super()._routing_by(router)
 
 
 class _WithUploads(Database):
@@ -98,24 +83,24 @@ class _WithUploads(Database):
             lambda _: uploads,
             max_rows=settings.max_rows,
             timeout=settings.query_timeout,
+            notes=settings.notes,
             samples=settings.samples,
         )
-        [self._own] = self._sources
+        [self._own] = self.opened
         while self._own.name.lower() in {source.name.lower() for source in shared}:
             self._own.name += "_uploaded"
-        self._sources = [*shared, self._own]
-        self._briefer = Briefer(self._sources, Notes(settings.notes or ""), settings.samples)
+        self.borrow(shared)
 
     @property
     def introduction(self) -> str:
         """Or the model can't know what "this file" means."""
         names = ", ".join(table.name[:100] for table in self._own.last_seen()[:_TABLES_NAMED])
-        source = f", in the source {self._own.name}" if self._sources[1:] else ""
+        source = f", in the source {self._own.name}" if self.opened[1:] else ""
         return printable(f"What the user uploaded is in these tables{source}: {names}.")
 
     async def read_whole(self, step: Step) -> "pa.Table":
         # The uploads' source is named after the file, until there is a second one.
         named = str(step.arguments.get("source") or "").lower()
-        if named and named not in {source.name.lower() for source in self._sources}:
+        if named and named not in {source.name.lower() for source in self.opened}:
             step = dataclasses.replace(step, arguments=step.arguments | {"source": self._own.name})
         return await super().read_whole(step)

@@ -14,7 +14,6 @@ from deskhand.apps.web.uploads import FOLDER
 from deskhand.core.conversation import Conversation
 from deskhand.core.errors import SetupError, StoreError
 from deskhand.store import SQLiteStore, Stored
-from deskhand.store.copies import Copies
 
 FORMAT_VERSION = 1
 
@@ -40,12 +39,8 @@ class Archive:
         self._setup = dict(store.setup or {})
         self._saving = threading.Lock()
 
-    def folder(self, id: str) -> Path:
-        """The store erases this with the conversation, so `deskhand log delete` does too."""
-        return Copies(self.store.files, id)._folder
-
     def made_folder(self, id: str) -> Path:
-        for folder in (self.store.files, self.folder(id)):
+        for folder in (self.store.files, self.store.folder(id)):
             folder.mkdir(mode=0o700, exist_ok=True)
         return folder
 
@@ -59,10 +54,22 @@ class Archive:
 
     def save(self, conversation: Conversation, uploads: Sequence[Upload]) -> None:
         """The uploads are noted as sources, so that the other commands find them."""
-        files = [str(self.folder(conversation.id) / FOLDER / each.name) for each in uploads]
+        files = self._paths(conversation.id, uploads)
         with self._saving:
             self.store.setup = self._setup | {"db": [*self._setup.get("db", ()), *files]}
             self.store.save(conversation)
+
+    def note_uploads(self, id: str, uploads: Sequence[Upload]) -> None:
+        """For when they change and no message does. Its other sources stay as they were noted."""
+        if stored := self.read(id):
+            places = [*self._shared_places(stored.setup), *self._paths(id, uploads)]
+            self.store.amend_setup(id, {"db": places})
+
+    def _paths(self, id: str, uploads: Sequence[Upload]) -> list[str]:
+        return [str(self.store.folder(id) / FOLDER / each.name) for each in uploads]
+
+    def _shared_places(self, setup: Mapping[str, Any]) -> list[str]:
+        return [p for p in setup.get("db", ()) if not Path(p).is_relative_to(self.store.files)]
 
     def delete(self, id: str) -> bool:
         """Even one that is too damaged to read."""
@@ -75,12 +82,12 @@ class Archive:
 
     def has_sources_of(self, setup: Mapping[str, Any]) -> bool:
         """Whether this server reads all that a conversation was held with."""
-        places = {p for p in setup.get("db", ()) if not Path(p).is_relative_to(self.store.files)}
+        places = {*self._shared_places(setup)}
         lacks_demo = setup.get("demo") and not self._setup.get("demo")
         return places <= {*self._setup.get("db", ())} and not lacks_demo
 
     def read_extras(self, id: str) -> Extras:
-        path = self.folder(id) / _EXTRAS
+        path = self.store.folder(id) / _EXTRAS
         try:
             text = path.read_bytes()
             if (version := _Versioned.model_validate_json(text).version) > FORMAT_VERSION:

@@ -67,7 +67,7 @@ class Held:
 
     def restore(self, archive: Archive) -> None:
         extras = archive.read_extras(self.id)
-        self.uploads.restore(extras.uploads, archive.folder(self.id))
+        self.uploads.restore(extras.uploads, archive.store.folder(self.id))
         self.totals, self._kept, self.is_stored = dict(extras.totals), (self.id, extras), True
 
     def save(self, conversation: Conversation) -> None:
@@ -85,6 +85,9 @@ class Held:
                     archive.write_extras(id, extras)
                 except (OSError, SetupError) as error:
                     raise StoreError(f"The uploads and totals can't be stored. {error}") from error
+                kept_id, kept = self._kept
+                if extras.uploads != kept.uploads or id != kept_id:
+                    archive.note_uploads(id, extras.uploads)
                 self._kept = id, extras
 
     def close(self) -> None:

@@ -27,13 +27,6 @@ _STEM_BYTES = 150
 _NOT_IN_A_NAME = re.compile(r'[<>:"|?*]|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.IGNORECASE)
 
 
-class UploadedFiles(Files):
-    def in_order(self) -> list[Table]:
-        """The first file's tables come first."""
-        found = {table.name: table for table in self.tables(Stop(_SECONDS))}
-        return [found[name] for name in self._described]
-
-
 def file_name(given: str) -> str:
     """A name that is safe in any folder, on any system. Only its last part counts."""
     path = PurePosixPath(unicodedata.normalize("NFC", given).replace("\\", "/"))
@@ -66,8 +59,14 @@ def check_unpacked(path: Path, most_bytes: int) -> None:
         elif reader == "parquet":
             about = parquet.read_metadata(path)
             size = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
+            # That is the encoded size, in which a run of equal values takes next to nothing.
+            size = max(size, about.num_rows * about.num_columns)
     if size > most_bytes:
         raise too_large(f"{path.name} unpacks to", most_bytes, "Save only the part that you need.")
+
+
+def tables_of(engine: Files) -> list[Table]:
+    return engine.tables_as_loaded(Stop(_SECONDS))
 
 
 def describe(

@@ -60,6 +60,8 @@ def _roles(table: Table) -> dict[str, str]:
 
 
 def _role(column: Column) -> str:
+    if column.may_hold_text and column.caveat:  # such as dates that had to stay text
+        return ""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", column.name).lower()
     if _DATED.search(column.type.lower()) or (column.may_hold_text and _DATED.search(words)):
         return "date"

@@ -8,11 +8,11 @@ from pathlib import Path
 from deskhand.apps.export.atomic import new_file
 from deskhand.apps.web import reading
 from deskhand.apps.web.agents import Agents
-from deskhand.apps.web.reading import UploadedFiles
 from deskhand.apps.web.refusals import Refusal, too_large
 from deskhand.apps.web.shapes import Limits, Upload
 from deskhand.core.errors import SetupError
 from deskhand.core.workspace import Workspace
+from deskhand.tools.database.engines.files.engine import Files
 from deskhand.tools.database.engines.files.options import FileOptions
 
 #: A folder's name can become part of a table's, so it is the same wherever the files are.
@@ -32,7 +32,7 @@ class Uploads:
         self._paths: dict[str, Path] = {}
         self._temporary: set[Path] = set()
         self._removed: set[str] = set()
-        self._engine: UploadedFiles | None = None
+        self._engine: Files | None = None
         self._lock = threading.Lock()
 
     def restore(self, described: Sequence[Upload], folder: Path) -> None:
@@ -76,7 +76,7 @@ class Uploads:
             self._removed.add(name)
             self._discard(path)
 
-    def engine(self) -> UploadedFiles | None:
+    def engine(self) -> Files | None:
         with self._lock:
             engine = self._engine = self._engine or self._load(self._paths)
             return engine
@@ -104,17 +104,19 @@ class Uploads:
             self._temporary.remove(path)
             path.unlink(missing_ok=True)
 
-    def _load(self, paths: dict[str, Path]) -> UploadedFiles | None:
+    def _load(self, paths: dict[str, Path]) -> Files | None:
         given = self._agents.settings
-        options = FileOptions(given.date_order, given.decimal_mark, None, given.samples)
-        return UploadedFiles([*paths.values()], None, options) if paths else None
+        options = FileOptions(
+            given.date_order, given.decimal_mark, samples=given.samples, is_upload=True
+        )
+        return Files([*paths.values()], None, options) if paths else None
 
     def _adopt(self, paths: dict[str, Path]) -> None:
         """All are described anew, since one file can change the names of another's tables."""
         counts = {each.name: len(each.tables) for each in self.described}
         described, can_chart = [], self._agents.offers("chart")
         if engine := self._load(paths):
-            tables = engine.in_order()
+            tables = reading.tables_of(engine)
             for name, path in paths.items():
                 count = counts.get(name, len(tables))
                 own, tables = tables[:count], tables[count:]

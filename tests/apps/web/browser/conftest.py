@@ -83,13 +83,19 @@ def shared_window(browser, demo):
 
 
 @pytest.fixture
-def page(shared_window, served):
-    """Freshly loaded, in a window that the tests share, since opening one is slow."""
+def window(shared_window, served):
+    """With nothing remembered. The tests share it, since opening one is slow."""
     page = shared_window.page
     shared_window.faults.clear()
-    page.goto(served.link)
     yield page
+    page.goto(f"{served.url}static/icon.svg")  # leaving the site would cost a new process
     page.evaluate("() => { sessionStorage.clear(); localStorage.clear() }")
-    page.goto("about:blank")
+    page.emulate_media(color_scheme="light")
     page.unroute_all(behavior="ignoreErrors")
     assert shared_window.faults == []
+
+
+@pytest.fixture
+def page(window, served):
+    window.goto(served.link)
+    return window

@@ -18,8 +18,8 @@ def test_the_token_leaves_the_address_and_lasts_through_a_reload(page, served):
 
 
 @pytest.mark.parametrize("fragment", ["", "#token=wrong错"])
-def test_without_the_token_the_page_shows_no_data_and_asks_for_it(visit, served, fragment):
-    page = visit(served.url + fragment)
+def test_without_the_token_the_page_shows_no_data_and_asks_for_it(window, served, fragment):
+    (page := window).goto(served.url + fragment)
     expect(page.get_by_role("heading")).to_have_text("This page needs its token")
     expect(page.get_by_role("alert")).to_have_count(1 if fragment else 0)
     expect(page.locator("body")).not_to_contain_text("products")
@@ -91,12 +91,12 @@ def test_both_languages_have_the_same_words(page):
     assert english == chinese
 
 
-def test_the_theme_follows_the_system_until_one_is_chosen(visit):
+def test_the_theme_follows_the_system_until_one_is_chosen(page):
     def is_dark():
         colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
         return int(colour.removeprefix("rgb(").split(",")[0]) < 128
 
-    page = visit(color_scheme="dark")
+    page.emulate_media(color_scheme="dark")
     expect(page.locator(".welcome")).to_be_visible()
     assert is_dark()
     button(page, "System theme").click()
