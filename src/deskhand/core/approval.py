@@ -2,12 +2,13 @@
 
 import asyncio
 import copy
+import functools
 import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from deskhand.core import secrets
+from deskhand.core import journal, secrets
 from deskhand.core.context import RunContext
 from deskhand.core.messages import Message
 from deskhand.core.model import Offer
@@ -82,9 +83,10 @@ class Gate:
             )
         arguments = copy.deepcopy(arguments)
         request = ApprovalRequest(step_id, tool.name, arguments, reason, self._run.context)
+        ask = functools.partial(_ask, self._policy.approve, request)
         try:
             async with self._asking:
-                verdict = await _ask(self._policy.approve, request)
+                verdict = await journal.current().verdict([step_id, tool.name, arguments], ask)
         except Exception as error:
             cause = f"{type(error).__name__}: {secrets.one_line(str(error))}"
             return f"Asking for approval failed ({cause}), so this call did not run."

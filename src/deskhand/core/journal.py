@@ -35,6 +35,10 @@ class Journal:
         """Asked after the first briefing."""
         return datetime.date.today()
 
+    async def verdict(self, call: object, ask: Callable[[], Awaitable[object]]) -> object:
+        """What the user says to a call that needs approval."""
+        return await ask()
+
     def entry(self, call: ToolCall, tool: Tool | None) -> ToolEntry:
         """Asked in the order of a reply's calls, before any of them starts."""
         return lambda _, work: work()

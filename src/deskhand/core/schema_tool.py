@@ -24,7 +24,7 @@ class SchemaTool(Tool):
     def __init__(
         self, name: str, description: str, parameters: Mapping[str, Any], handler: Handler
     ) -> None:
-        self.name, self.description, self._function = name, description, handler
+        self.name, self.description, self.implementation = name, description, handler
         self._signature = _SchemaSignature(name, parameters)
         _ = self.schema  # a bad name fails here
 

@@ -175,7 +175,9 @@ class Tool:
         try:
             positional, keywords = signature.bind(arguments, run)
             async with clock:
-                value = await _execute(functools.partial(self._function, *positional, **keywords))
+                value = await _execute(
+                    functools.partial(self.implementation, *positional, **keywords)
+                )
                 convert = functools.partial(as_result, value, run.workspace, max_chars)
                 is_light = value is None or isinstance(value, str | int | float | ToolResult)
                 result = convert() if is_light else await in_thread(convert)
@@ -197,7 +199,7 @@ class Tool:
         return capped(marked(result, public=self.public_results, outside=outside), max_chars)
 
     @functools.cached_property
-    def _function(self) -> Callable[..., Any]:
+    def implementation(self) -> Callable[..., Any]:
         for name in ("run", "acall", "call"):
             if getattr(type(self), name, None) is not getattr(Tool, name, None):
                 method: Callable[..., Any] = getattr(self, name)
@@ -206,7 +208,7 @@ class Tool:
 
     @functools.cached_property
     def _signature(self) -> Signature:
-        return Signature(self._function, self.name)
+        return Signature(self.implementation, self.name)
 
     def __repr__(self) -> str:
         return f"<tool {self.name}>"
@@ -226,19 +228,19 @@ class FunctionTool(Tool):
         self.name = name or str(getattr(named, "__name__", type(named).__name__))
         check_traits(traits)
         vars(self).update(traits)
-        self._function, self._traits = function, traits
+        self.implementation, self._traits = function, traits
         if description is not None:
             self.description = description
         _ = self.schema  # a bad name or type hint fails here, where the tool is defined
 
     def __call__(self, /, *positional: Any, **keywords: Any) -> Any:
-        return self._function(*positional, **keywords)
+        return self.implementation(*positional, **keywords)
 
     def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool":
         """Let `@tool` decorate a method."""
         if instance is None or "self" not in self._signature.schema["properties"]:
             return self
-        bound = functools.partial(self._function, instance)
+        bound = functools.partial(self.implementation, instance)
         return FunctionTool(bound, self.name, self.description, self._traits)
 
 

@@ -29,7 +29,7 @@ class HttpSession:
         self.endpoint = endpoint
         self.usage = Usage()
         self.cost: float | None = 0.0
-        self._transport: Completer | None = None
+        self.transport: Completer | None = None
         self._protocols = protocols()
 
     @property
@@ -41,7 +41,7 @@ class HttpSession:
         return self.endpoint.small
 
     async def start(self, emit: Emit) -> None:
-        self._transport = transport = Transport(self.endpoint)
+        self.transport = transport = Transport(self.endpoint)
         if not self.endpoint.id:
             only = await with_retries(transport.only_model, lambda why: emit(Notice(why)))
             self.endpoint = dataclasses.replace(self.endpoint, id=only)
@@ -53,8 +53,8 @@ class HttpSession:
         return await self._protocols[self.endpoint.protocol](prompt, self.endpoint, complete)
 
     async def close(self) -> None:
-        if self._transport is not None:
-            await self._transport.close()
+        if self.transport is not None:
+            await self.transport.close()
 
     async def _complete(
         self, request: Request, new_draft: Callable[[], Draft], emit: Emit
@@ -77,7 +77,7 @@ class HttpSession:
             draft = new_draft()
             emit(Notice(why))
 
-        transport = self._transport
+        transport = self.transport
         assert transport is not None, "start() comes first"
         completion = await with_retries(lambda: transport.complete(body, on_piece), on_retry)
         usage = completion.usage or _estimate(body, completion)
@@ -93,7 +93,7 @@ class LiteLLMSession(HttpSession):
         litellm = await in_thread(lambda: loading.load_for(self.endpoint))
         from deskhand.models.litellm.transport import LiteLLMTransport
 
-        self._transport = LiteLLMTransport(litellm, self.endpoint)
+        self.transport = LiteLLMTransport(litellm, self.endpoint)
 
 
 class LocalSession(HttpSession):

@@ -186,6 +186,15 @@ def test_a_tutor_that_changes_its_mind_does_not_move_a_resumed_row(server, queue
     assert len(server.requests) == len(drafts) + 2
 
 
+@pytest.mark.parametrize("verdict", [True, False])
+def test_an_approval_is_asked_for_once(server, queue, verdict):
+    asked, paid = [], []
+    pay = Tool.from_function(lambda: paid.append(1), "pay", "Pay.", needs_approval=True)
+    server.script(calling(("pay", {})), NO_CREDIT, "Done.")
+    stop_then_resume(queue, agent_for(server, [pay], approve=lambda r: asked.append(r) or verdict))
+    assert (len(asked), len(paid)) == (1, verdict)
+
+
 def test_a_full_context_is_not_met_twice(server, queue):
     full = Raw(400, {"error": {"message": "This model's maximum context length is 9000 tokens."}})
 

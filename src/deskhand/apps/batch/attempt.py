@@ -54,9 +54,12 @@ class Attempt:
         except StoreError as error:
             await self.abandon(Paused(error))
 
+    def memo_name(self, key: object) -> str:
+        return digest(dumps([self._key[1:], key]))
+
     def once(self, key: object, work: Callable[[], Any]) -> Any:
         """What the work gave when this row first asked under that key, in any process."""
-        name = digest(dumps([self._key[1:], key]))
+        name = self.memo_name(key)
         try:
             if (memo := self.ledger.memo(name)) is not None:
                 return memo

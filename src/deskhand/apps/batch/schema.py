@@ -7,7 +7,7 @@ from deskhand.apps.batch.database import SCHEMA, Database
 from deskhand.core.errors import StoreError
 
 #: Raise it when these tables, a step's record or the order of a row's steps changes.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 1
 
 _CREATION_LOCK = int.from_bytes(b"deskhand")
 _tables = sa.MetaData()
@@ -75,7 +75,7 @@ leases = sa.Table(
 )
 
 # What a resumed row must find as it was, outside its steps: briefings, which rows mostly share, and
-# a tutor's verdicts.
+# the verdicts of a tutor or an approver.
 memos = sa.Table(
     "memos",
     _tables,

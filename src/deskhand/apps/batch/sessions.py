@@ -48,10 +48,8 @@ class SteppedSession:
 
     async def start(self, emit: Emit) -> None:
         await self._keeper.start(self._own.start(emit))
-        if isinstance(self._own, HttpSession) and self._own._transport:
-            self._own._transport = _SteppedTransport(
-                self._own._transport, self._model, self._keeper
-            )
+        if isinstance(self._own, HttpSession) and self._own.transport:
+            self._own.transport = _SteppedTransport(self._own.transport, self._model, self._keeper)
 
     async def reply(self, prompt: Prompt, emit: Emit) -> AssistantMessage:
         if isinstance(self._own, HttpSession):

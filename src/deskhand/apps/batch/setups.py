@@ -95,7 +95,7 @@ def _workings(tool: Tool) -> object:
         return [(source.name, source.engine) for source in tool.sources()]
     # A service may be chosen by the keys that a machine happens to have.
     provider = getattr(tool, "provider", None)
-    return [_code(tool._function), provider if isinstance(provider, str) else None]
+    return [_code(tool.implementation), provider if isinstance(provider, str) else None]
 
 
 def _data(database: Database) -> Iterator[str]:

@@ -112,6 +112,13 @@ class RowJournal(_Metered):
         earlier = await attempt.blocking(lambda: attempt.ledger.memo(then["digest"]))
         return [_as_before(offer, *earlier.get(offer.tool.name, ("", ""))) for offer in offers]
 
+    async def verdict(self, call: object, ask: Callable[[], Awaitable[object]]) -> object:
+        attempt, name = self._attempt, self._attempt.memo_name(call)
+        if (said := await attempt.blocking(lambda: attempt.ledger.memo(name))) is None:
+            said = await ask() is True
+            await attempt.blocking(lambda: attempt.ledger.keep(name, said))
+        return said
+
     def entry(self, call: ToolCall, tool: Tool | None) -> ToolEntry:
         if isinstance(tool, ToolFinder):  # its work is to change this run's offers, so it reruns
             return super().entry(call, tool)

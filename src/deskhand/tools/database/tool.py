@@ -4,7 +4,9 @@ import asyncio
 import copy
 import dataclasses
 import functools
+import time
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from deskhand.core import secrets
@@ -90,6 +92,10 @@ class Database(Tool):
         self.timeout = self._seconds = timeout
         self._max_rows = max_rows
         self._samples = samples
+        #: How it was opened. A batch compares these before it resumes.
+        self.locations, self.opened_in, self.opened_at = sources, Path().absolute(), time.time()
+        self.options = {"tables": allowed, "max_rows": max_rows, "timeout": timeout, "notes": notes}
+        self.options |= {"samples": samples, "date_order": date_order, "decimal_mark": decimal_mark}
         self._sources = open_sources(
             sources, allowed, FileOptions(date_order, decimal_mark, progress, samples)
         )
