@@ -91,3 +91,31 @@ async def test_a_sum_in_words_that_it_did_in_its_head_goes_to_the_calculator(ser
     server.script("It is 500.", '{"expression": "31 * 17"}', "It is 527.")
     result = await ask("How many eggs are in 31 trays of seventeen?", tools=tools, model=SMALL)
     assert (result.answer, result.steps[0].text) == ("It is 527.", "527")
+
+
+async def test_a_misquoted_lone_figure_is_given_as_it_is(server, ask, tools):
+    server.script(sql("SELECT AVG(kg) AS mean FROM animals WHERE id < 4"), "It is 15 kg.")
+    result = await ask("How heavy are the animals?", tools=tools, model=SMALL)
+    assert "mean = 105.67" in server.requests[1]["messages"][-1]["content"]
+    assert (result.answer, result.unchecked) == ("The query gives mean = 105.67.", [])
+
+
+async def test_numbers_in_words_are_given_in_digits_too(server, ask, tools):
+    server.script(sql("SELECT COUNT(*) FROM 动物园"), "有 1 个。")
+    await ask("面积超过十二万的动物园有几个？", tools=tools, model=SMALL)
+    assert "十二万 = 120000" in server.requests[0]["messages"][-1]["content"]
+
+
+async def test_zero_from_a_value_that_matches_nothing_is_not_stated(server, ask, tools):
+    server.script(forever=sql("SELECT COUNT(*) FROM 动物园 WHERE 名称 = 'South Hill'"))
+    result = await ask("How many 动物园 are at South Hill?", tools=tools, model=SMALL)
+    assert "Translate it into Chinese" in server.requests[1]["messages"][-1]["content"]
+    assert "no row was found where 动物园.名称 = 'South Hill'" in result.answer
+    assert "Translate" not in result.answer
+
+
+async def test_a_query_that_never_compiles_is_owned_up_to(server, ask, tools):
+    server.script(forever=sql("SELECT ("))
+    result = await ask("How many animals are there?", tools=tools, model=SMALL)
+    assert result.answer.startswith("I couldn't work that out.")
+    assert len(server.requests) == 2

@@ -91,7 +91,7 @@ class Coach:
                 return (
                     f"Read the note. If it shows the right value, call {retry.tool} again with it."
                 )
-            return f"That failed. Call {self._tool_after(retry)} now, with corrected arguments."
+            return f"That failed. Call {self.tool_after(retry)} now, with corrected arguments."
         return self._hint("Next") or self._language
 
     def due_alone(self) -> Offer | None:
@@ -103,7 +103,7 @@ class Coach:
                 return offer if guide.argument or (guide.later_cue and stage.part) else None
         return None
 
-    def _tool_after(self, failed: Step) -> str:
+    def tool_after(self, failed: Step) -> str:
         """An error may say which other tool is the right one."""
         others = (offer.tool.name for offer in self._offers if offer.tool.name != failed.tool)
         return next((name for name in others if f" to {name}." in failed.text), "the right tool")

@@ -7,9 +7,8 @@ from collections.abc import Iterator, Sequence
 from deskhand.core import jsontext
 from deskhand.core.messages import AssistantMessage, ToolCall
 from deskhand.core.model import Offer, Prompt
-from deskhand.core.threads import in_thread
 from deskhand.models.endpoint import Endpoint
-from deskhand.models.protocols import code, markup, prompts, situation, tutored
+from deskhand.models.protocols import code, markup, plain, prompts, shortcuts, situation, tutored
 from deskhand.models.protocols.calls import finished_calls, read_call
 from deskhand.models.protocols.coaching import Coach, language_reminder
 from deskhand.models.protocols.draft import Draft, without_thinking
@@ -55,29 +54,19 @@ async def foregone(
     """A small model's reply, where the next move is plain and a short prompt serves better."""
     if prompt.answer_now or not endpoint.small:
         return None
-    if tutoring and tutoring.is_over and not prompt.note:
-        return await answer(prompt, endpoint, complete)
-    due = coach.due_alone()
-    if not due and tutoring and await tutoring.is_due():
-        due = tutoring.offer
-    if not due and prompt.note and not coach.steps:  # it answered from its head
-        due = await in_thread(lambda: _bearing_on(coach.question, prompt.offers))
-    if tutoring and due is tutoring.offer:
+    if tutoring and tutoring.is_over:
+        if not prompt.output_schema and (text := plain.answer(coach, was_wrong=bool(prompt.note))):
+            return AssistantMessage(text)
+        if not prompt.note:
+            return await answer(prompt, endpoint, complete)
+    offer = await shortcuts.due(coach, tutoring, prompt)
+    if tutoring and offer is tutoring.offer:
         return await tutored.write(tutoring, prompt, endpoint, complete)
-    if due:
-        # Left to itself, it squeezes a program onto one line, and does sums in prose.
-        call = await fill(due, prompt, endpoint, complete)
-        return AssistantMessage(calls=(call,), calls_in_text=True)
-    return None
-
-
-def _bearing_on(question: str, offers: Sequence[Offer]) -> Offer | None:
-    """None if a tool with no cue, such as one of the user's, might be the right one."""
-    if all(offer.tool.guide.cue or offer.briefing.text for offer in offers):
-        return next(
-            (o for o in offers if o.tool.bears_on(question) and not o.tool.needs_table), None
-        )
-    return None
+    if offer is None:
+        return None
+    # Left to itself, it squeezes a program onto one line, and does sums in prose.
+    call = await fill(offer, prompt, endpoint, complete)
+    return AssistantMessage(calls=(call,), calls_in_text=True)
 
 
 async def _choose(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) -> str:
@@ -137,8 +126,10 @@ async def fill(
     )
     examples = [(f"Request: {request}", answer) for request, answer in guide.examples]
     shown = _examples(examples if as_code or not guide.argument else [])
+    question = prompts.current_question(prompt)
+    asked = f"{question}\n{situation.in_digits(question)}".rstrip()
     request = Request(
-        prompts.chat(system, [*shown, prompts.user(situation.of(prompt))]),
+        prompts.chat(system, [*shown, prompts.user(situation.of(prompt, asked))]),
         grammar=code.grammar(guide) if as_code else None,
         json_schema=schema,
     )

@@ -2,20 +2,25 @@
 
 from collections.abc import Sequence
 
-from deskhand.core import jsontext
+from deskhand.core import jsontext, secrets
+from deskhand.core.cells import spelt
+from deskhand.core.escaping import printable
 from deskhand.core.messages import AssistantMessage, ToolRound, UserMessage
 from deskhand.core.model import Prompt
+from deskhand.core.ranking import MAX_QUERY_CHARS
 from deskhand.core.results import Step
 from deskhand.models.protocols import markup, prompts
 
 _EARLIER_TURNS = 3
+_ROW_CHARS, _DECIMALS = 1000, 2
 
 
 def of(prompt: Prompt, request: str = "") -> str:
+    request = request or prompts.current_question(prompt)
     earlier = earlier_turns(prompt)[-_EARLIER_TURNS:]
     return prompts.paragraphs(
         *(f"Earlier request: {question}\nIts answer: {answer}" for question, answer in earlier),
-        f"Request: {request or prompts.current_question(prompt)}",
+        f"Request: {request}",
         results(steps_so_far(prompt)),
     )
 
@@ -44,8 +49,39 @@ def results(steps: Sequence[Step]) -> str:
     return prompts.paragraphs(*map(_result, steps))
 
 
+def lone_row(step: Step) -> str:
+    """A result of one short row, as name = value. A small model misreads it as a table."""
+    result = step.result
+    if not step.ok or len(result.rows) != 1 or result.truncated or len(step.text) > _ROW_CHARS:
+        return ""
+    cells = zip(result.columns, result.rows[0], strict=True)
+    return markup.inert(printable("; ".join(f"{name} = {_short(cell)}" for name, cell in cells)))
+
+
+def _short(cell: object) -> str:
+    if isinstance(cell, float) and abs(cell) >= 1:
+        cell = round(cell, _DECIMALS)
+    return "NULL" if cell is None else secrets.hide_known(spelt(cell))
+
+
 def _result(step: Step) -> str:
     """A table's headings say enough, and its query takes long to read."""
     given = "" if step.ok and step.result.columns else f" with {jsontext.dumps(step.arguments)}"
-    outcome = "Result" if step.ok else "It failed"
-    return f"Used {step.tool}{given}\n{outcome}:\n{markup.inert(step.text)}"
+    text = markup.inert(step.text)
+    if row := lone_row(step):
+        notes = (line for line in text.splitlines() if line.startswith("Note:"))
+        text = "\n".join([f"{step.id}: {row}", *notes])
+    return f"Used {step.tool}{given}\n{'Result' if step.ok else 'It failed'}:\n{text}"
+
+
+def in_digits(question: str) -> str:
+    """A small model misreads 十二万 as 12000."""
+    from deskhand.core.evidence.reading import Amount, read
+
+    amounts = [each for each in read(question[:MAX_QUERY_CHARS]) if isinstance(each, Amount)]
+    spelt_out = [
+        f"{question[each.start : each.end]} = {each.value:f}{'%' * each.is_percent}"
+        for each in amounts
+        if each.value > 10 and not question[each.start : each.end].isascii()
+    ]
+    return f"({'; '.join(spelt_out)})" if spelt_out else ""

@@ -3,12 +3,11 @@
 from functools import partial
 
 from deskhand.core.guidance import Review
-from deskhand.core.language import is_chinese
 from deskhand.core.messages import AssistantMessage, ToolCall
 from deskhand.core.model import Prompt
 from deskhand.core.threads import in_thread
 from deskhand.models.endpoint import Endpoint
-from deskhand.models.protocols import code, prompts, situation
+from deskhand.models.protocols import code, plain, prompts, situation
 from deskhand.models.protocols.calls import finished_calls
 from deskhand.models.protocols.draft import Draft, without_thinking
 from deskhand.models.protocols.tutoring import Tutoring
@@ -17,7 +16,6 @@ from deskhand.models.request import Request
 _DRAFTS = 3
 _DRAFT_TOKENS = 400  # a longer draft is going round in circles
 _LESSON_SHARE = 0.7
-_LACK_CHARS = 60
 _AGAIN = "Write the corrected query."
 
 
@@ -35,7 +33,8 @@ async def write(
         prompts.data_text(lesson.data),
         prompt.instructions,
     )
-    asked = f"{question}\n{prompts.data_text(lesson.clues)}".rstrip()
+    clues = prompts.data_text(lesson.clues) + situation.in_digits(question)
+    asked = f"{question}\n{clues}".rstrip()
     turns = [prompts.user(situation.of(prompt, asked))]
     lack = lesson.lack if may_give_up else ""
     grammar = code.grammar(guide, lack) if endpoint.constraints == "grammar" else None
@@ -53,7 +52,7 @@ async def write(
         else:
             review = await in_thread(partial(tutor.review, draft, question))
         if review.lack and may_give_up and all(each.fault for each in drafts.values()):
-            return AssistantMessage(_lack(review.lack, question))
+            return AssistantMessage(plain.lack(review.lack, question))
         if review.lack:
             break
         drafts[draft] = review
@@ -65,10 +64,3 @@ async def write(
     call = ToolCall("", offer.tool.name, {guide.argument or "": best.code})
     calls = finished_calls([call], cut_off=completion.cut_off and not drafts)
     return AssistantMessage(calls=calls, calls_in_text=True)
-
-
-def _lack(what: str, question: str) -> str:
-    what = " ".join(what.split())[:_LACK_CHARS]
-    if is_chinese(question):
-        return f"数据中没有找到“{what}”的字段，所以我无法回答。"
-    return f"I found no column for “{what}” in the data, so I can't answer that."

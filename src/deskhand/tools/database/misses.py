@@ -8,6 +8,7 @@ from typing import Any
 
 from deskhand.core.errors import ToolError
 from deskhand.core.escaping import printable
+from deskhand.core.language import is_chinese
 from deskhand.core.ranking import words
 from deskhand.tools.database import dates, nearness, privacy, samples
 from deskhand.tools.database.engines.base import Engine
@@ -94,7 +95,11 @@ class Misses:
         closest = [value for _, value in near]
         if wanted.operator == "=" and not wanted.functions and wanted.value in closest:
             return None  # only the probe was too slow
-        return self._worded(closest, values, is_all, wanted.origins)
+        advice = self._worded(closest, values, is_all, wanted.origins)
+        is_stored_in_chinese = is_chinese(" ".join(values[:_FEW]))
+        if not closest and is_stored_in_chinese != is_chinese(text):
+            return f"{advice} Translate it {'into' if is_stored_in_chinese else 'from'} Chinese."
+        return advice
 
     def _worded(
         self, closest: list[str], values: list[str], is_all: bool, origins: Sequence[Origin]

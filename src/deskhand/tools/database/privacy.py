@@ -48,7 +48,7 @@ _KIND = _vocabulary(
     priority department dept division team title position job gender sex country countries city
     cities province region channel source method currency currencies plan language industry""",
     """状态 类型 类别 分类 种类 品类 等级 级别 角色 阶段 部门 职位 岗位 职称 学历 性别 国家 城市
-    省份 地区 区域 渠道 来源 币种 行业""",
+    省份 地区 区域 渠道 来源 币种 行业 科室 院系 学院 专业""",
 )
 _THING = _vocabulary(
     """product item goods sku brand model project store shop branch warehouse genre course subject

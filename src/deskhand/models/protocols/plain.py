@@ -1,0 +1,39 @@
+"""Answers in fixed words, where a small model's own would mislead."""
+
+import re
+
+from deskhand.core.language import is_chinese
+from deskhand.core.secrets import one_line
+from deskhand.models.protocols import situation
+from deskhand.models.protocols.coaching import Coach
+
+_LACK_CHARS = 60
+_FOR_THE_MODEL = re.compile(
+    r" (?:If one of|It may be stored|Run the query|Translate|Correct the).*"
+)
+
+
+def lack(what: str, question: str) -> str:
+    what = one_line(what, _LACK_CHARS)
+    if is_chinese(question):
+        return f"数据中没有找到“{what}”的字段，所以我无法回答。"
+    return f"I found no column for “{what}” in the data, so I can't answer that."
+
+
+def answer(coach: Coach, *, was_wrong: bool) -> str:
+    """From a question's only step. Nothing where the model should word it."""
+    step, chinese = coach.steps[0], is_chinese(coach.question)
+    if not step.ok:
+        lead = (
+            "我没能写出可用的查询：" if chinese else "I couldn't work that out. The query failed: "
+        )
+        return lead + _FOR_THE_MODEL.sub("", one_line(step.text))
+    is_blank = len(step.result.rows) < 2 and not any(all(row) for row in step.result.rows)
+    if step.result.next_move == "retry" and is_blank:  # it would report zero as a fact
+        notes = [line for line in step.text.splitlines() if line.startswith("Note: no row")]
+        lead = "我没能在数据中找到它：" if chinese else "I couldn't find that in the data: "
+        return lead + " ".join(_FOR_THE_MODEL.sub("", n.removeprefix("Note: ")) for n in notes)
+    row = situation.lone_row(step)
+    if was_wrong and row and len(step.result.columns) == 1:  # it would misquote it again
+        return f"查询结果：{row}" if chinese else f"The query gives {row}."
+    return ""
