@@ -1,6 +1,7 @@
 import pytest
+from pydantic import BaseModel
 
-from deskhand import Model
+from deskhand import Conversation, Model
 from deskhand.core.settings import Settings
 from deskhand.tools import Calculator, Chart, Database
 from tests.model_server import Say, wire_call
@@ -119,3 +120,41 @@ async def test_a_query_that_never_compiles_is_owned_up_to(server, ask, tools):
     result = await ask("How many animals are there?", tools=tools, model=SMALL)
     assert result.answer.startswith("I couldn't work that out.")
     assert len(server.requests) == 2
+
+
+COUNT = "SELECT COUNT(*) FROM animals"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"Here it is:\n{sql(COUNT)}\nThat counts them.",
+        f"{COUNT};",
+        f'{{"sql": "{COUNT}"}}',
+        f'<tool_call>{{"name": "database_query", "arguments": {{"sql": "{COUNT}"}}}}</tool_call>',
+        call("database_query", sql=COUNT),
+    ],
+)
+async def test_a_draft_is_read_however_it_is_wrapped(server, ask, tools, reply):
+    server.script(reply, "There are 4.")
+    result = await ask("How many animals are there?", tools=tools, model=SMALL)
+    assert [step.arguments["sql"] for step in result.steps] == [COUNT]
+
+
+async def test_a_follow_up_keeps_the_period_asked_about(server, ask, tools):
+    meals = "SELECT COUNT(*) FROM meals WHERE fed_at >= '2030-01-01' AND fed_at < '2030-01-31'"
+    server.script(sql(meals), "3 meals.", sql(f"{meals} AND animal_name = 'Leo'"), "1 meal.")
+    options = {"tools": tools, "model": SMALL, "conversation": Conversation()}
+    await ask("How many meals were there in 2030, before 31 January?", **options)
+    result = await ask("And for Leo?", **options)
+    assert (result.answer, result.steps[0].result.rows) == ("1 meal.", [[1]])
+
+
+class Weight(BaseModel):
+    kg: int
+
+
+async def test_typed_output_comes_from_the_result(server, ask, tools):
+    server.script(sql("SELECT kg FROM animals WHERE name = 'Leo'"), '{"kg": 190}')
+    result = await ask("How heavy is Leo?", tools=tools, model=SMALL, output_type=Weight)
+    assert result.output == Weight(kg=190)

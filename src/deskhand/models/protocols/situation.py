@@ -11,13 +11,13 @@ from deskhand.core.ranking import MAX_QUERY_CHARS
 from deskhand.core.results import Step
 from deskhand.models.protocols import markup, prompts
 
-_EARLIER_TURNS = 3
+EARLIER_TURNS = 3
 _ROW_CHARS, _DECIMALS = 1000, 2
 
 
 def of(prompt: Prompt, request: str = "") -> str:
     request = request or prompts.current_question(prompt)
-    earlier = earlier_turns(prompt)[-_EARLIER_TURNS:]
+    earlier = earlier_turns(prompt)[-EARLIER_TURNS:]
     return prompts.paragraphs(
         *(f"Earlier request: {question}\nIts answer: {answer}" for question, answer in earlier),
         f"Request: {request}",

@@ -3,22 +3,22 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from deskhand.core.ranking import stem, words
-from deskhand.tools.database.catalog import Table
+from deskhand.tools.database.catalog import Column, Table
 
 _ENDING = re.compile(r"[_ ]*(?:id|key|code|no|编号|编码|代码|号)$", re.IGNORECASE)
 
 
-class Link(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)  # tables are slow to hash
+class Link:
     """A column that holds the key of another table's rows."""
 
     table: Table
     column: str
     parent: Table
     key: str
-    is_declared: bool
 
 
 def links(tables: Sequence[Table]) -> Iterator[Link]:
@@ -29,15 +29,35 @@ def links(tables: Sequence[Table]) -> Iterator[Link]:
             parent = named.get((key.schema.lower(), key.table.lower()))
             targets = key.targets or (parent.primary_key if parent else ())
             if parent and len(key.columns) == len(targets) == 1:
-                yield Link(table, key.columns[0], parent, targets[0], is_declared=True)
+                yield Link(table, key.columns[0], parent, targets[0])
         declared = {name for key in table.foreign_keys for name in key.columns}
-        for column in (each.name for each in table.columns if each.name not in declared):
+        for column in (each for each in table.columns if each.name not in declared):
             # start_station_id holds a station's key.
-            parts = subject(column)
+            parts = subject(column.name)
             tails = (stem("".join(parts[start:])) for start in range(len(parts)))
             found = next((owners[tail] for tail in tails if tail in owners), [])
-            if len(found) == 1 and (found[0] is not table or column != own_key(table)):
-                yield Link(table, column, found[0], own_key(found[0]), is_declared=False)
+            target = _key_for(column, found[0]) if len(found) == 1 else ""
+            if target and (found[0] is not table or column.name != target):
+                yield Link(table, column.name, found[0], target)
+
+
+def _key_for(column: Column, parent: Table) -> str:
+    """country_code holds a country's code rather than its id, and postcode is no post's key."""
+    key, ending = own_key(parent), _ending(column.name)
+    if ending == _ending(key):
+        return key
+    for other in parent.columns:
+        if other.name.lower() in (column.name.lower(), ending):
+            return other.name
+    is_a_word = not ending.isascii() or words(column.name)[-1] == ending
+    is_alike = any(
+        c.name == key and c.may_hold_text == column.may_hold_text for c in parent.columns
+    )
+    return key if is_alike and (is_a_word or ending == "id") else ""
+
+
+def _ending(column: str) -> str:
+    return column[len(without_ending(column)) :].strip("_ ").lower()
 
 
 def own_key(table: Table) -> str:

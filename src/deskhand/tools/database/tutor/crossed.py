@@ -6,7 +6,6 @@ from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from deskhand.tools.database import keys
-from deskhand.tools.database.catalog import Table
 from deskhand.tools.database.dialect import Dialect
 from deskhand.tools.database.lineage import table_key
 from deskhand.tools.database.tutor.edits import Edit, replacing, written
@@ -17,7 +16,9 @@ def edits(query: exp.Expr, sql: str, wides: Mapping[str, Wide], dialect: Dialect
     for scope in traverse_scope(query):
         tables = _tables_of(scope, wides, dialect)
         for inner in scope.subquery_scopes:
-            yield from _of_the_right_rows(inner, tables, _tables_of(inner, wides, dialect), dialect)
+            if len(scope.selected_sources) == len(inner.selected_sources) == 1:
+                inside = _tables_of(inner, wides, dialect)
+                yield from _of_the_right_rows(inner, tables, inside, dialect)
         for test in (node for node in scope.walk() if isinstance(node, exp.EQ)):
             left, right = test.this, test.expression
             if isinstance(left, exp.Column) and isinstance(right, exp.Column):
@@ -43,11 +44,13 @@ def _of_the_right_rows(
         return
     wanted, given = test.this, select.selects[0]
     if isinstance(wanted, exp.Column) and isinstance(given, exp.Column):
-        if len(outside) != 1 or len(inside) != 1 or select.args.get("group"):
+        if not outside or not inside or select.args.get("group"):
+            return
+        if wanted.table.lower() not in ("", *outside) or given.table.lower() not in ("", *inside):
             return
         [upper], [lower] = outside.values(), inside.values()
-        table, other = _identified(upper, wanted.name), _identified(lower, given.name)
-        if table and other and table != other and (way := lower.way_to(table)):
+        table = upper.identified_by(wanted.name)
+        if table and _are_crossed(upper, wanted, lower, given) and (way := lower.way_to(table)):
             yield replacing(given.this, dialect.spell(way[0]))
 
 
@@ -59,19 +62,18 @@ def _on_the_right_keys(
         lower, upper = tables.get(child.table.lower()), tables.get(parent.table.lower())
         if not lower or not upper or lower is upper or not (way := lower.way_to(upper.table)):
             continue
-        sides = _identified(lower, child.name), _identified(upper, parent.name)
-        if None not in sides and sides[0] != sides[1]:
+        if _are_crossed(lower, child, upper, parent):
             for column, name in zip((child, parent), way, strict=True):
                 yield replacing(column.this, dialect.spell(name))
             return
 
 
-def _identified(wide: Wide, column: str) -> Table | None:
-    """The table whose rows the column identifies, if it is a key."""
-    for link in wide.links:
-        if link.column.lower() == column.lower():
-            return link.parent
-    return wide.table if keys.own_key(wide.table).lower() == column.lower() else None
+def _are_crossed(wide: Wide, column: exp.Column, other: Wide, other_column: exp.Column) -> bool:
+    """Whether they are keys of different tables. Two that are both called user_id never are."""
+    if column.name.lower() == other_column.name.lower() and keys.subject(column.name):
+        return False
+    sides = wide.identified_by(column.name), other.identified_by(other_column.name)
+    return None not in sides and sides[0] != sides[1]
 
 
 def _against_the_outer_row(

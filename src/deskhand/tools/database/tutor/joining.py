@@ -1,18 +1,25 @@
 """Turns a query on wide tables into one on the real tables."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from deskhand.tools.database.dialect import Dialect
+from deskhand.tools.database.keys import Link
 from deskhand.tools.database.lineage import table_key
 from deskhand.tools.database.tutor.edits import Edit, replacing, written
 from deskhand.tools.database.tutor.wide import Lookup, Wide
 
 
-def joins_for(query: exp.Expr, sql: str, wides: Mapping[str, Wide], dialect: Dialect) -> list[Edit]:
+def joins_for(
+    query: exp.Expr,
+    sql: str,
+    wides: Mapping[str, Wide],
+    dialect: Dialect,
+    may_follow: Callable[[Link], bool],
+) -> list[Edit]:
     """Each table whose lookups are used becomes a subquery that has them. `wides` is by key."""
     edits: list[Edit] = []
     wanted: dict[int, dict[str, Lookup]] = defaultdict(dict)
@@ -20,6 +27,8 @@ def joins_for(query: exp.Expr, sql: str, wides: Mapping[str, Wide], dialect: Dia
         for column in (node for node in scope.walk() if isinstance(node, exp.Column)):
             if not column.is_star and (found := _meant(column, scope, wides, dialect)):
                 node, lookup = found
+                if not all(map(may_follow, lookup.path)):
+                    continue
                 name = written(column.this, sql)
                 if column.table and column.table.lower() != node.alias_or_name.lower():
                     name = dialect.spell(f"{column.table}_{column.name}")
@@ -38,7 +47,7 @@ def _meant(
 ) -> tuple[exp.Table, Lookup] | None:
     """Nothing if the name already stands for something."""
     qualifier, name = column.table.lower(), column.name.lower()
-    if not qualifier and _is_an_output(column, scope):
+    if not qualifier and _is_an_output(column, scope, dialect):
         return None
     for around in _outwards(scope):
         sources = {alias.lower(): each for alias, (_, each) in around.selected_sources.items()}
@@ -61,6 +70,9 @@ def _meant(
         # With a qualifier that is no source, it wrote categories.name and joined no categories.
         for node, wide in tables:
             if lookup := wide.find(column.name, "" if is_named else column.table):
+                is_guess = not qualifier and not wide.named(name)
+                if is_guess and _is_of_the_outer_row(column, around, wides, dialect):
+                    return None
                 return node, lookup
         if is_named:
             return None
@@ -73,10 +85,26 @@ def _outwards(scope: Scope | None) -> Iterator[Scope]:
         scope = scope.parent if scope.can_be_correlated else None
 
 
-def _is_an_output(column: exp.Column, scope: Scope) -> bool:
+def _is_of_the_outer_row(
+    column: exp.Column, scope: Scope, wides: Mapping[str, Wide], dialect: Dialect
+) -> bool:
+    """As kg is in SELECT (SELECT COUNT(*) FROM meals WHERE grams > kg) FROM animals."""
+    test = column.find_ancestor(exp.Predicate, exp.Select)
+    if not isinstance(test, exp.Predicate) or len(list(test.find_all(exp.Column))) < 2:
+        return False
+    outer = (n for s in _outwards(scope) if s is not scope for _, n in s.selected_sources.values())
+    known = (wides.get(table_key(node, dialect)) for node in outer if isinstance(node, exp.Table))
+    return any(wide and wide.has(column.name) for wide in known)
+
+
+def _is_an_output(column: exp.Column, scope: Scope, dialect: Dialect) -> bool:
     """As in SELECT SUM(x) AS total ... ORDER BY total."""
-    clause = column.find_ancestor(exp.Order, exp.Group, exp.Having, exp.Select)
+    clause = column.find_ancestor(exp.Where, exp.Order, exp.Group, exp.Having, exp.Select)
     query = scope.expression
     if isinstance(clause, exp.Select) or not isinstance(query, exp.Query):
         return False
-    return any(select.alias.lower() == column.name.lower() for select in query.selects)
+    outputs = [select for select in query.selects if select.alias.lower() == column.name.lower()]
+    if isinstance(clause, exp.Where):
+        sees_outputs = dialect.parser in ("sqlite", "duckdb")
+        return sees_outputs and any(not output.find(exp.AggFunc) for output in outputs)
+    return bool(outputs)

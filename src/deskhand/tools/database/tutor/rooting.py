@@ -25,22 +25,31 @@ def narrowest(wides: Iterable[Wide], columns: Iterable[str]) -> Wide | None:
 
 def edits(query: exp.Expr, sql: str, wides: Mapping[str, Wide], dialect: Dialect) -> Iterator[Edit]:
     for select in query.find_all(exp.Select):
-        columns = list(_read_by(select))
-        wide = narrowest(wides.values(), (column.name for column in columns))
-        if wide is None or select.args.get("joins"):
+        columns, source = list(_read_by(select)), select.args.get("from_")
+        names = {column.name for column in columns}
+        if select.args.get("joins") or not names:
             continue
-        name = dialect.spell(wide.table.name, wide.table.schema)
-        source = select.args.get("from_")
         if source is None:
-            # A subquery with no aggregate may well mean the outer row.
-            if not any(c.table for c in columns) and (select is query or select.find(exp.AggFunc)):
+            if _lacks_a_table(select, columns) and (wide := narrowest(wides.values(), names)):
                 end = _end_of_list(select, sql, dialect)
-                yield Edit(end, end, f" FROM {name} ")
-        elif isinstance(node := source.this, exp.Table):
+                yield Edit(end, end, f" FROM {dialect.spell(wide.table.name, wide.table.schema)} ")
+        elif select is query and isinstance(node := source.this, exp.Table):
             given = wides.get(table_key(node, dialect))
-            if select is query and given and given.reach < wide.reach and _is_safe(select, given):
+            if not given or not _is_safe(select, given):
+                continue
+            if (wide := narrowest(wides.values(), names)) and given.reach < wide.reach:
+                name = dialect.spell(wide.table.name, wide.table.schema)
                 alias = "" if node.alias else f" {written(node.this, sql)}"
                 yield replacing(node, name + alias * any(column.table for column in columns))
+
+
+def _lacks_a_table(select: exp.Select, columns: list[exp.Column]) -> bool:
+    if any(column.table for column in columns):
+        return False
+    if select.parent:  # with no aggregate, it may well mean the outer row
+        return any(total.parent_select is select for total in select.find_all(exp.AggFunc))
+    in_ctes = {name.lower() for cte in select.ctes for name in cte.named_selects}
+    return not any(column.name.lower() in in_ctes for column in columns)
 
 
 def _read_by(select: exp.Select) -> Iterator[exp.Column]:
@@ -65,7 +74,8 @@ def _end_of_list(select: exp.Select, sql: str, dialect: Dialect) -> int:
     """Where FROM belongs."""
     first = min(replacing(column, "").start for column in _read_by(select))
     depth, depths = 0, []  # of each SELECT that is open
-    for token in sqlglot.tokenize(sql, dialect.parser):
+    tokens = sqlglot.tokenize(sql, dialect.parser)
+    for token in tokens:
         kind = token.token_type
         if token.start < first and kind is TokenType.SELECT:
             depths.append(depth)
@@ -75,4 +85,4 @@ def _end_of_list(select: exp.Select, sql: str, dialect: Dialect) -> int:
         if token.start < first and is_level and kind is TokenType.R_PAREN:
             depths.pop()
         depth += {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}.get(kind, 0)
-    return len(sql)
+    return tokens[-1].end + 1  # a comment may follow

@@ -2,25 +2,26 @@
 
 import calendar
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import sqlglot
 from sqlglot import exp
 from sqlglot.optimizer.scope import traverse_scope
 from sqlglot.tokenizer_core import Token, TokenType
 
-from deskhand.tools.database.dialect import Dialect
 from deskhand.tools.database.lineage import Lineage, Origin
 from deskhand.tools.database.quoting import literal
+from deskhand.tools.database.tutor import divisions
 from deskhand.tools.database.tutor.edits import Edit, replacing, written
 from deskhand.tools.database.tutor.view import View
 
 _GLUED = re.compile(
-    r"""'[^']*'|"[^"]*"|\b(SELECT|DISTINCT|FROM|JOIN|ON|WHERE|AND|OR|BY|AS|THEN|WHEN)(?=[一-鿿])"""
+    r"""'[^']*'|"[^"]*"|`[^`]*`|\b(SELECT|DISTINCT|FROM|JOIN|ON|WHERE|AND|OR|BY|AS|THEN|WHEN)(?=[一-鿿])"""
 )
 _DAY = re.compile(r"(\d{4})-(0[1-9]|1[0-2])-(\d\d)")
-_DIVIDES_WHOLE = ("sqlite", "postgres")
-_FACTORS = {TokenType.STAR, TokenType.SLASH}
+_BY_THE_DAY = re.compile(
+    r"(?i)\b(?:(?:to|yester)day|tomorrow|eve|(?:last|final) day)\b|[今昨明一]天"
+)
 
 
 def unglued(sql: str) -> str:
@@ -31,23 +32,24 @@ def unglued(sql: str) -> str:
 def edits(query: exp.Expr, sql: str, question: str, view: View) -> Iterator[Edit]:
     tokens = sqlglot.tokenize(sql, view.dialect.parser)
     yield from _any_of_several(query, tokens)
-    if view.dialect.parser in _DIVIDES_WHOLE:
-        yield from _exact_divisions(tokens)
-    tables = {key: wide.table for key, wide in view.wides().items()}
-    lineage, remarks = Lineage(tables, view.dialect), view.remarks(tables.values()) or {}
+    if view.dialect.parser in divisions.PARSERS:
+        yield from divisions.edits(query, tokens)
+    lineage = Lineage({key: wide.table for key, wide in view.wides().items()}, view.dialect)
     for scope in traverse_scope(query):
         for text in (node for node in scope.walk() if node.is_string and "start" in node.meta):
             column = text.parent.this if text.parent else None
             if isinstance(column, exp.Column) and len(found := lineage.origins(column, scope)) == 1:
-                yield from _whole_days(text, column, sql, question, found[0], remarks, view.dialect)
-                yield from _stored_spelling(text, found[0], view)
+                yield from _whole_days(text, column, sql, question, found[0], view)
+                yield from _stored_spelling(text, question, found[0], view)
 
 
 def _any_of_several(query: exp.Expr, tokens: list[Token]) -> Iterator[Edit]:
     """x = (SELECT id ...) takes only the first of several rows on SQLite, and fails elsewhere."""
     for equality in query.find_all(exp.EQ):
         inner = equality.expression.this if isinstance(equality.expression, exp.Subquery) else None
-        if not isinstance(inner, exp.Select) or inner.args.get("limit") or inner.find(exp.AggFunc):
+        if not isinstance(inner, exp.Select) or inner.find(exp.AggFunc):
+            continue
+        if inner.args.get("limit") or inner.args.get("order"):  # it means the first
             continue
         if isinstance(left := equality.this, exp.Column):
             after = next(token for token in tokens if token.start >= replacing(left, "").end)
@@ -55,58 +57,43 @@ def _any_of_several(query: exp.Expr, tokens: list[Token]) -> Iterator[Edit]:
                 yield Edit(after.start, after.end + 1, " IN ")
 
 
-def _exact_divisions(tokens: list[Token]) -> Iterator[Edit]:
-    """7 / 2 is 3 on these engines. year / 10 * 10 means it, and is left alone."""
-    is_exact = [False]  # of the product so far, at each depth of brackets
-    for place, token in enumerate(tokens):
-        kind, ahead = token.token_type, [each.text for each in tokens[place + 1 : place + 4]]
-        if kind is TokenType.L_PAREN:
-            is_exact.append(False)
-        elif kind is TokenType.R_PAREN and len(is_exact) > 1:
-            is_exact.pop()
-        elif kind is TokenType.NUMBER and "." in token.text:
-            is_exact[-1] = True
-        elif kind is TokenType.SLASH and ahead:
-            is_bucket = ahead[0].isdigit() and ahead[1:] == ["*", ahead[0]]
-            if not (is_exact[-1] or is_bucket or re.fullmatch(r"\d*\.\d*", ahead[0])):
-                yield Edit(token.start, token.start, "* 1.0 ")
-                is_exact[-1] = True
-        elif kind not in (*_FACTORS, TokenType.VAR, TokenType.NUMBER, TokenType.DOT):
-            is_exact[-1] = False
-
-
 def _whole_days(
-    text: exp.Expr,
-    column: exp.Column,
-    sql: str,
-    question: str,
-    origin: Origin,
-    remarks: Mapping[tuple[str, str], str],
-    dialect: Dialect,
+    text: exp.Expr, column: exp.Column, sql: str, question: str, origin: Origin, view: View
 ) -> Iterator[Edit]:
     """A period's last day belongs to it, and so do that day's hours."""
+    test, is_sqlite = text.parent, view.dialect.parser == "sqlite"
     if not (day := _DAY.fullmatch(text.name)):
         return
     year, month, number = map(int, day.groups())
-    is_last = number == calendar.monthrange(year, month)[1]
-    if (
-        isinstance(text.parent, exp.LT)
-        and is_last
-        and not re.search(rf"\b{number}|{number}[日号]", question)
-    ):
-        yield replacing(text, f"'{year + month // 12}-{month % 12 + 1:02}-01'")
+    if isinstance(test, exp.LT):
+        # The 31st is the right limit for "before the 31st", and for "on the 30th".
+        is_meant = _names(number, question) or _names(number - 1, question)
+        if number == calendar.monthrange(year, month)[1] and not is_meant:
+            yield replacing(text, f"'{year + month // 12}-{month % 12 + 1:02}-01'")
         return
-    spelling = remarks.get((origin.table.full_name, origin.column.name), "")
+    if isinstance(test, exp.Between):
+        if text is not test.args["high"] or not _DAY.fullmatch(test.args["low"].name):
+            return
+    elif not isinstance(test, exp.EQ | exp.LTE):
+        return
+    if number == 1 and not isinstance(test, exp.EQ) and not _names(number, question):
+        return  # it stands for the midnight that ends a period
+    spelling = (view.remarks() or {}).get((origin.table.full_name, origin.column.name), "")
     has_hours = spelling.startswith("YYYY-MM-DD") and "HH" in spelling
-    has_hours |= dialect.parser != "sqlite" and "time" in origin.column.type.lower()
-    if has_hours and isinstance(text.parent, exp.EQ | exp.LTE | exp.Between):
-        form = "date({})" if dialect.parser == "sqlite" else "CAST({} AS DATE)"
+    if has_hours or (not is_sqlite and "time" in origin.column.type.lower()):
+        # SQLite's date() would give the day in UTC.
+        form = "substr({}, 1, 10)" if is_sqlite else "CAST({} AS DATE)"
         yield replacing(column, form.format(written(column, sql)))
 
 
-def _stored_spelling(text: exp.Expr, origin: Origin, view: View) -> Iterator[Edit]:
+def _names(day: int, question: str) -> bool:
+    """Whether the question may be about that day of a month."""
+    number = rf"(?<![\dA-Za-z])0?{day}(?![\d月季])"
+    return bool(re.search(number, question) or _BY_THE_DAY.search(question))
+
+
+def _stored_spelling(text: exp.Expr, question: str, origin: Origin, view: View) -> Iterator[Edit]:
     """'In Transit' for 'in_transit'."""
-    if isinstance(text.parent, exp.EQ | exp.NEQ | exp.In):
-        stored = [m.value for m in view.spellings(text.name) if (m.table, m.column) == origin]
-        if len(stored) == 1 and stored != [text.name]:
-            yield replacing(text, literal(stored[0], view.dialect))
+    is_compared = isinstance(text.parent, exp.EQ | exp.NEQ | exp.In)
+    if is_compared and (stored := view.stored_spelling(text.name, origin, question)):
+        yield replacing(text, literal(stored, view.dialect))

@@ -1,8 +1,8 @@
 """Gives a small model its lesson in a source's SQL, and goes over what it writes."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 
 from sqlglot import exp
 
@@ -14,6 +14,7 @@ from deskhand.tools.database import budget, guard, statement
 from deskhand.tools.database.afterword import Afterword
 from deskhand.tools.database.choice import choose
 from deskhand.tools.database.errors import Unavailable, UnknownColumn, UnknownFunction, Unreadable
+from deskhand.tools.database.keys import Link
 from deskhand.tools.database.notes import Notes
 from deskhand.tools.database.source import Source
 from deskhand.tools.database.stop import Stop
@@ -26,7 +27,7 @@ from deskhand.tools.database.tutor.view import View
 
 _DEPTHS = (4, 2, 1)
 _MAX_CLUES = 16
-_SECONDS = 4.0
+_SECONDS, _TRIAL_SECONDS = 4.0, 1.0
 
 
 class SqlTutor:
@@ -51,18 +52,16 @@ class SqlTutor:
         return Lesson("", briefing)
 
     def review(self, code: str, question: str) -> Review:
-        sql = code
         try:
-            sql = slips.unglued(guard.unwrap(code))
-            view = self._views[choose(list(self._views), "", sql)]
+            draft = guard.unwrap(code)
+            written = slips.unglued(draft)
+            view = self._views[choose(list(self._views), "", written)]
         except ToolError as error:
-            return Review(sql, fault=str(error))
-        written = sql
-        for mend in (rooting.edits, crossed.edits, joins_for):
-            sql = _edited(sql, view, partial(mend, wides=view.wides(), dialect=view.dialect))
-        sql = _edited(sql, view, partial(slips.edits, question=question, view=view))
+            return Review(code, fault=str(error))
+        joined = _joined(written, view)
+        sql = _edited(joined, view, partial(slips.edits, question=question, view=view))
         try:
-            self._compile(sql, view.source)
+            sql = self._first_to_compile([sql, joined, draft], view.source)
         except UnknownColumn as error:
             if lack := unknown.lacking(error.name, question, list(self._views.values())):
                 return Review(sql, lack=lack)
@@ -78,13 +77,23 @@ class SqlTutor:
         found = misses or (doubts(query, sql, question, view) if query else ())
         return Review(sql, doubt="\n".join(found))
 
-    def _schema(self, depth: int) -> list[str]:
-        lines = []
+    def _schema(self, depth: int) -> Iterator[str]:
         for source, view in self._views.items():
             label = f' (source "{printable(source.name)}")' if len(self._views) > 1 else ""
-            lines.append(f"{source.dialect.title} database{label}:")
-            lines += view.statements(source.last_seen(), depth)
-        return lines
+            yield f"{source.dialect.title} database{label}:"
+            yield from view.statements(depth)
+
+    def _first_to_compile(self, versions: Sequence[str], source: Source) -> str:
+        """So that no mend breaks a draft. If none compiles, the first one's error is raised."""
+        errors = []
+        for sql in dict.fromkeys(versions):
+            try:
+                self._compile(sql, source)
+            except ToolError as error:
+                errors.append(error)
+            else:
+                return sql
+        raise errors[0]
 
     def _compile(self, sql: str, source: Source) -> None:
         with suppress(Unavailable, TimeoutError):  # running it will say so
@@ -93,7 +102,26 @@ class SqlTutor:
             except Unreadable:
                 source.engine.compile(sql, (), Stop(_SECONDS))  # its own error says more
                 raise
-            source.engine.compile(sql, (), Stop(_SECONDS))
+            if source.dialect.parser == "postgres":  # its compile tells only of bad syntax
+                source.engine.query(sql, (), Stop(_TRIAL_SECONDS), lambda columns, _: columns)
+            else:
+                source.engine.compile(sql, (), Stop(_SECONDS))
+
+
+def _joined(sql: str, view: View) -> str:
+    """On the real tables. One that has the name of a CTE is out of the query's sight."""
+    query = statement.parse(sql, (), view.dialect) or exp.Null()
+    hidden = {cte.alias.lower() for cte in query.find_all(exp.CTE)}
+    wides = {key: wide for key, wide in view.wides().items() if key.lower() not in hidden}
+
+    @cache
+    def may_follow(link: Link) -> bool:
+        return link.parent.full_name.lower() not in hidden and view.still_holds(link)
+
+    for mend in (rooting.edits, crossed.edits):
+        sql = _edited(sql, view, partial(mend, wides=wides, dialect=view.dialect))
+    joins = partial(joins_for, wides=wides, dialect=view.dialect, may_follow=may_follow)
+    return _edited(sql, view, joins)
 
 
 def _edited(sql: str, view: View, edits: Callable[[exp.Expr, str], Iterable[Edit]]) -> str:

@@ -4,8 +4,9 @@ Only many-to-one links are followed, so a wide table has exactly the rows of the
 """
 
 import dataclasses
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from deskhand.core.ranking import stem, words
@@ -31,26 +32,54 @@ class Lookup(NamedTuple):
 
 
 class Wide:
-    def __init__(self, table: Table, links: Sequence[Link]) -> None:
-        self.table = table
+    def __init__(self, table: Table, links: Mapping[str, Sequence[Link]]) -> None:
+        """`links` is by the full name of the table that they start from."""
+        self.table, self._all_links = table, links
+        self.links = links.get(table.full_name, ())
         self._own = {column.name.lower() for column in table.columns}
-        paths = _paths(table, links)
-        self._roles = _roles(paths)
-        self.lookups: dict[str, Lookup] = {}
-        for path in paths:
+        self._paths = _paths(table, links)
+        self._roles = _roles(self._paths)
+        self.reach = {table, *(path[-1].parent for path in self._paths)}
+
+    @cached_property
+    def lookups(self) -> dict[str, Lookup]:
+        owners = defaultdict(list)
+        for path in self._roles:
             for column in path[-1].parent.columns:
-                name = self._name(lookup := Lookup(path, column))
+                owners[column.name].append(path)
+        lookups: dict[str, Lookup] = {}
+        for path in self._paths:
+            for column in path[-1].parent.columns:
+                name = self._name(lookup := Lookup(path, column), owners[column.name])
                 if column.name != path[-1].key and name.lower() not in self._own:
-                    self.lookups.setdefault(name, lookup)
-        self.links = [path[0] for path in paths if len(path) == 1]
-        self.reach = {table, *(path[-1].parent for path in paths)}
-        self.names = [*(column.name for column in table.columns), *self.lookups]
+                    lookups.setdefault(name, lookup)
+        return lookups
+
+    @property
+    def names(self) -> list[str]:
+        return [*(column.name for column in self.table.columns), *self.lookups]
+
+    def identified_by(self, column: str) -> Table | None:
+        """The table whose rows a key identifies. Tables that share a key count as the first."""
+        table, name = self.table, column.lower()
+        for _ in range(_MAX_DEPTH):
+            onward = self._all_links.get(table.full_name, ())
+            if not (link := next((k for k in onward if k.column.lower() == name), None)):
+                break
+            table, name = link.parent, link.key.lower()
+        is_key = table is not self.table or name != column.lower()
+        return table if is_key or keys.own_key(table).lower() == name else None
+
+    def named(self, name: str) -> Lookup | None:
+        return next((e for own, e in self.lookups.items() if own.lower() == name.lower()), None)
 
     def has(self, column: str) -> bool:
         return column.lower() in self._own
 
     def find(self, name: str, qualifier: str = "") -> Lookup | None:
         """By its own name, or as a model may misremember it, if only one lookup is that near."""
+        if lookup := self.named(f"{qualifier}_{name}" if qualifier else name):
+            return lookup  # plan_rating and plan_rate have one stem
         wanted = _plain(f"{qualifier}_{name}")
         if exact := [each for own, each in self.lookups.items() if _plain(own) == wanted]:
             return exact[0]
@@ -111,10 +140,9 @@ class Wide:
                 return Lookup((), column)
         return None
 
-    def _name(self, lookup: Lookup) -> str:
+    def _name(self, lookup: Lookup, owners: Sequence[Path]) -> str:
         role, name = self._roles[lookup.path], lookup.column.name
         says_its_role = _plain(name).startswith(_plain(role))
-        owners = [path for path in self._roles if name in (c.name for c in path[-1].parent.columns)]
         is_only_key = keys.subject(name) and all(p[:-1] == lookup.path for p in owners[1:])
         is_plain = (says_its_role or (is_only_key and owners[0] == lookup.path)) and not self.has(
             name
@@ -122,13 +150,13 @@ class Wide:
         return name if is_plain else f"{role}_{name}"
 
 
-def _paths(table: Table, links: Sequence[Link]) -> list[Path]:
+def _paths(table: Table, links: Mapping[str, Sequence[Link]]) -> list[Path]:
     """Shortest first. A way back to a table that was passed, as to a manager, ends there."""
     paths: list[Path] = [()]
     for path in paths:
         passed = [table, *(link.parent for link in path)]
         if len(path) < _MAX_DEPTH and passed[-1] not in passed[:-1] and len(paths) <= _MAX_PATHS:
-            onward = (link for link in links if link.table == passed[-1])
+            onward = links.get(passed[-1].full_name, ())
             paths += [(*path, link) for link in onward if not path or link.parent not in passed]
     return paths[1 : _MAX_PATHS + 1]
 
@@ -161,5 +189,6 @@ def _other_names(lookup: Lookup) -> Iterator[str]:
         yield from (_plain(roles[-1]), _plain(lookup.table.name))
 
 
+@lru_cache(maxsize=16_384)
 def _plain(name: str) -> str:
     return "".join(map(stem, words(name)))
