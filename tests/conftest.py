@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from deskhand.core import secrets
-from deskhand.models import retries
+from deskhand.models import connection, retries
 from tests.model_server import ModelServer
 
 settings.register_profile(
@@ -54,6 +54,7 @@ def isolated_settings(monkeypatch, tmp_path_factory, request, closed_address):
         monkeypatch.setenv("HF_ENDPOINT", "http://127.0.0.1:1")
     monkeypatch.chdir(folder)
     monkeypatch.setattr(secrets, "_known", frozenset())
+    monkeypatch.setattr(connection, "_reached", set())  # ports are used again
     monkeypatch.setattr(retries, "FIRST_WAIT", 0.01)
 
 

@@ -117,13 +117,14 @@ def check_history(messages):
 class ModelServer:
     """`script(...)` takes replies in order: text, `Say`, or a function of the request's body."""
 
-    def __init__(self):
+    def __init__(self, port=0):
         self.requests, self.headers, self.paths, self.times = [], [], [], []
         self.models = ["served-model"]
         self._replies = []
-        self._http = _Server(("127.0.0.1", 0), _Handler)
+        self._http = _Server(("127.0.0.1", port), _Handler)
         self._http.owner = self
-        self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
+        self.port = self._http.server_port
+        self.url = f"http://127.0.0.1:{self.port}/v1"
 
     def script(self, *replies, forever=None):
         self._replies, self._forever = list(replies), forever

@@ -1,9 +1,11 @@
 import email.utils
 import time
+from contextlib import ExitStack
 
 import pytest
 
-from deskhand import Conversation, ModelError, SetupError
+from deskhand import Agent, Conversation, Model, ModelError, SetupError
+from deskhand.events import Notice
 from deskhand.models import connection
 from tests.model_server import Drop, ModelServer, Raw, Say, Stream
 
@@ -79,6 +81,21 @@ async def test_a_wrong_address_fails_at_once_without_its_password(ask):
         await ask(model={"base_url": "http://ann:hunter2@127.0.0.1:1/v1?key=abc"})
     assert "hunter2" not in str(failure.value)
     assert "abc" not in str(failure.value)
+
+
+async def test_a_new_run_waits_out_an_outage_of_an_address_that_has_answered(closed_address):
+    with ModelServer() as first:
+        first.script("Sunny.")
+        agent = Agent(Model("any", base_url=first.url))
+        await agent.arun("Weather?")
+    with ExitStack() as later:
+        async for event in agent.stream("And now?"):
+            if isinstance(event, Notice) and "can't be reached" in event.message:
+                later.close()
+                later.enter_context(ModelServer(first.port)).script("Rainy.")
+    assert event.result.answer == "Rainy."
+    with pytest.raises(ModelError, match="--base-url"):  # another address is still new
+        await Agent(Model("any", base_url=closed_address)).arun("Weather?")
 
 
 async def test_a_web_page_is_not_an_answer(server, ask):

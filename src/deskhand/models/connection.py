@@ -16,13 +16,15 @@ from deskhand.models.failures import PassingError
 MAX_REPLY_BYTES = 128 * 1024 * 1024
 _CONNECT_SECONDS = 15
 
+#: Each address, with its proxy, that has answered any run in this process.
+_reached: set[tuple[str, str | None]] = set()
+
 
 class Connection:
     """Kept alive between requests. Every failure leaves it as a `ModelError`."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
-        self._was_reached = False
         self._proxies: dict[str | URL, str | None] = {}
         self._http = aiohttp.ClientSession(
             timeout=aiohttp.ClientTimeout(
@@ -57,7 +59,7 @@ class Connection:
                 # A redirect would carry the conversation to an address that nobody chose.
                 allow_redirects=False,
             ) as response:
-                self._was_reached = True
+                _reached.add((self.endpoint.base_url, proxy))
                 if response.status >= 300:
                     text = (await self.body(response)).decode(errors="replace")
                     raise failures.from_status(
@@ -93,7 +95,7 @@ class Connection:
             route = f" through the proxy {shown_url(proxy)}" if proxy else ""
             message = f"{self.server} can't be reached{route} ({cause})."
             # An address that never worked is most likely wrong, and waiting won't mend it.
-            if self._was_reached and self.endpoint.provider != "local":
+            if (self.endpoint.base_url, proxy) in _reached and self.endpoint.provider != "local":
                 return PassingError(message)
             fix = failures.PROXY_FIX if proxy else failures.address_fix(self.endpoint)
             return ModelError(f"{message} {fix}")
