@@ -30,6 +30,12 @@ def test_the_text(make):
     assert briefing.extra_tools == ()
 
 
+def test_samples_are_private_as_stored_not_as_quoted(make):
+    database = Database(make(SCHEMA))
+    private = database.private_in(database.brief("", 1000))
+    assert [each for each in private if each[0]] == [("name", "Acme"), ("name", "L'Eau")]
+
+
 def test_options_hold_back_samples_and_tables(make):
     path = make(SCHEMA)
     assert "/*" not in Database(path, samples=False).brief("", 1000).text

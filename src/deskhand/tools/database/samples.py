@@ -1,9 +1,9 @@
 """Short remarks on what text columns hold: their few values, or the format of their dates."""
 
-import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from deskhand.core.errors import ToolError
 from deskhand.tools.database import dates, privacy
@@ -22,13 +22,21 @@ _MAX_CHARS = 40
 _TABLE_SECONDS, _TOTAL_SECONDS = 0.4, 0.8
 
 
+class _Sample(NamedTuple):
+    """A column's remark, and the stored values that it gives away."""
+
+    column: str
+    remark: str
+    values: Sequence[str] = ()
+
+
 class Sampler:
     """Samples each table once, so that the prompt stays the same as rows come and go."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._lock = threading.Lock()
-        self._known: dict[str, tuple[Table, Remarks]] = {}
+        self._known: dict[str, tuple[Table, list[_Sample]]] = {}
         self._last: tuple[Sequence[Table], Remarks] = ((), {})
 
     def remarks(self, tables: Sequence[Table]) -> Remarks:
@@ -36,28 +44,31 @@ class Sampler:
         with self._lock:
             if tables != self._last[0]:
                 budget = Stop(_TOTAL_SECONDS)
-                found = [self._of(table, budget) for table in tables]
-                self._last = tables, {key: text for each in found for key, text in each.items()}
+                remarks = {
+                    (table.full_name, sample.column): sample.remark
+                    for table in tables
+                    for sample in self._of(table, budget)
+                }
+                self._last = tables, remarks
             return self._last[1]
 
     def taken(self) -> Iterator[tuple[str, str]]:
         """Each sample value, after the name of its column."""
-        for _, remarks in list(self._known.values()):
-            for (_, column), remark in remarks.items():
-                yield from ((column, value) for value in re.findall(r"'((?:[^']|'')*)'", remark))
+        for _, samples in list(self._known.values()):
+            yield from ((sample.column, value) for sample in samples for value in sample.values)
 
-    def _of(self, table: Table, budget: Stop) -> Remarks:
-        sampled, remarks = self._known.get(table.full_name, (None, {}))
+    def _of(self, table: Table, budget: Stop) -> list[_Sample]:
+        sampled, samples = self._known.get(table.full_name, (None, []))
         if sampled == table:
-            return remarks
-        remarks = {}
+            return samples
+        samples = []
         # A view can be slow, and can give a private column a harmless name.
         if table.kind == "TABLE" and (seconds := budget.remaining()) > 0:
             with suppress(ToolError, TimeoutError):  # the schema is still of use without them
-                remarks = _sample(self._engine, table, Stop(min(_TABLE_SECONDS, seconds)))
-            if remarks or seconds >= _TABLE_SECONDS:  # or else it had no fair try
-                self._known[table.full_name] = table, remarks
-        return remarks
+                samples = _samples(self._engine, table, Stop(min(_TABLE_SECONDS, seconds)))
+            if samples or seconds >= _TABLE_SECONDS:  # or else it had no fair try
+                self._known[table.full_name] = table, samples
+        return samples
 
 
 def as_text(column: Column, dialect: Dialect) -> str:
@@ -81,25 +92,23 @@ def first_values(
     return {column: set(each) - {None, ""} for column, each in zip(columns, cells, strict=False)}
 
 
-def _sample(engine: Engine, table: Table, stop: Stop) -> Remarks:
+def _samples(engine: Engine, table: Table, stop: Stop) -> list[_Sample]:
     distinct = first_values(engine, table, stop)
     if any(map(privacy.names_secrets, distinct.values())):
-        return {}
-    return {
-        (table.full_name, column.name): remark
-        for column, cells in distinct.items()
-        if (remark := _remark(table, column, cells, engine.dialect))
-    }
+        return []
+    found = (_sample(table, column, cells, engine.dialect) for column, cells in distinct.items())
+    return [sample for sample in found if sample]
 
 
-def _remark(table: Table, column: Column, cells: set[object], dialect: Dialect) -> str:
+def _sample(table: Table, column: Column, cells: set[object], dialect: Dialect) -> _Sample | None:
     values = sorted(cell for cell in cells if isinstance(cell, str))
     if not values or len(values) < len(cells):
-        return ""
+        return None
     if date_format := dates.spelling(values):
-        return date_format
+        return _Sample(column.name, date_format)
     if len(values) > _MAX_VALUES or not all(len(v) <= _MAX_CHARS and is_inert(v) for v in values):
-        return ""
+        return None
     if not privacy.may_list(table, column, values):
-        return ""
-    return "e.g. " + ",".join(literal(value, dialect) for value in values)
+        return None
+    listed = ",".join(literal(value, dialect) for value in values)
+    return _Sample(column.name, f"e.g. {listed}", values)
