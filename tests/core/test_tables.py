@@ -18,7 +18,7 @@ class Total(Tool):
 
     async def run(self, result: str, run: RunContext):
         table = await run.tables.get(result)
-        return [sum(table.column("n").to_pylist()), run.tables.was_read_again(result)]
+        return [sum(table.column("n").to_pylist()), bool(run.tables.read_again_at(result))]
 
 
 def change(script):

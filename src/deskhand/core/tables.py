@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from deskhand.core.errors import ToolError
@@ -17,6 +18,13 @@ STEP_ID = re.compile(r"(?<![\w.])r[1-9]\d{0,5}(?!\w)", re.ASCII)
 #: Reads all of a result whose preview was cut.
 ReadWhole = Callable[[Step], Awaitable["pa.Table"]]
 
+_READ_AGAIN = "{} was read again from its source at {}, so the data may have changed."
+
+
+def is_read_again_note(line: str) -> bool:
+    _, middle, end = _READ_AGAIN.split("{}")
+    return middle in line and line.endswith(end)
+
 
 class Tables:
     """One run's access to named results. Each is read on first use, and held for the run."""
@@ -28,7 +36,7 @@ class Tables:
         self.earlier = frozenset(steps)
         self._held: dict[str, pa.Table] = {}
         self._reading: dict[str, asyncio.Lock] = {}
-        self._read_again: set[str] = set()
+        self._read_again: dict[str, datetime] = {}
 
     def names(self) -> list[str]:
         return [step.id for step in self._steps.values() if step.ok and step.result.columns]
@@ -46,9 +54,17 @@ class Tables:
                 self._held[step_id] = await self._read(step)
         return self._held[step_id]
 
-    def was_read_again(self, step_id: str) -> bool:
-        """Whether the table comes from asking an earlier run's source anew."""
-        return step_id in self._read_again
+    def read_again_at(self, step_id: str) -> datetime | None:
+        """When the source was asked anew, if the table is an earlier run's and had to be."""
+        return self._read_again.get(step_id)
+
+    def notes(self, step_ids: Iterable[str]) -> list[str]:
+        """What to tell whoever uses these tables, once they have been read."""
+        return [
+            _READ_AGAIN.format(step_id, f"{when:%Y-%m-%d %H:%M %Z}")
+            for step_id in step_ids
+            if (when := self.read_again_at(step_id))
+        ]
 
     async def _read(self, step: Step) -> "pa.Table":
         from deskhand.core import arrow
@@ -63,5 +79,5 @@ class Tables:
             raise ToolError(f"Only the start of {step.id} was kept, and {step.tool} isn't offered.")
         table = await self._readers[step.tool](step)
         if step.id in self.earlier or result.is_recalled:
-            self._read_again.add(step.id)
+            self._read_again[step.id] = datetime.now().astimezone()
         return table

@@ -76,7 +76,7 @@ def test_a_whole_table_is_still_there_by_name(server, queue):
 def test_a_cut_query_is_read_again_whole_and_known_to_be(server, queue, tmp_path):
     async def count(run: RunContext) -> str:
         """Count r1."""
-        return f"{len(await run.tables.get('r1'))} {run.tables.was_read_again('r1')}"
+        return f"{len(await run.tables.get('r1'))} {bool(run.tables.read_again_at('r1'))}"
 
     (data := tmp_path / "things.csv").write_text("\n".join(["n", *map(str, range(300))]))
     query = ("database_query", {"sql": "SELECT * FROM things"})

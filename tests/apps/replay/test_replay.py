@@ -9,7 +9,7 @@ from deskhand.apps.replay.rerun import Means, replay
 from deskhand.core.approval import Policy
 from deskhand.core.threads import run_sync
 from deskhand.testing import ScriptedModel, call
-from deskhand.tools import Calculator, Chart, Database
+from deskhand.tools import Calculator, Chart, Database, Python
 
 SHOP = """
 CREATE TABLE sales (id, name, units);
@@ -78,6 +78,25 @@ def test_a_ranking_of_names_alone_changes_with_its_order():
 @pytest.mark.parametrize(("change", "status"), [(ADD, "unsure"), (GROW, "changed")])
 def test_a_cut_result_is_never_called_unchanged(change, status):
     assert statuses(replayed([RANKING], change, rows=2)) == [status]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        call("chart", result="r1", kind="bar", x="name", y="units"),
+        call("python_executor", code="print(len(r1))"),
+    ],
+)
+def test_the_note_on_a_second_reading_is_no_change(use):
+    execute(SHOP)
+    tools = [Database("shop.db", max_rows=2), Chart(), Python("monty")]
+    conversation = Conversation()
+    with Agent(ScriptedModel(RANKING, "Done.", use, "Done."), tools) as agent:
+        agent.run("Tell me", conversation=conversation)
+        [step] = agent.run("Go on", conversation=conversation).steps
+        result = run_sync(replay(conversation, Means(tools, Policy())))
+    assert "r1 was read again from its source at 20" in step.text
+    assert statuses(result)[1] == "unchanged"
 
 
 @pytest.mark.parametrize(

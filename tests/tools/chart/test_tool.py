@@ -59,7 +59,7 @@ def test_each_kind_is_a_picture_and_a_short_text(kind):
 def test_the_whole_result_is_drawn_and_a_second_reading_is_told():
     whole = pa.table({"name": range(30_000), "total": range(30_000)})
     text = chart(holding([[0, 0]], whole=whole), kind="scatter").text
-    assert re.search(r"30,000 rows.*colour shows.*read again now, at \d{4}-", text, re.DOTALL)
+    assert re.search(r"30,000 rows.*colour shows.*from its source at \d{4}-", text, re.DOTALL)
 
 
 def test_y_may_be_a_list():

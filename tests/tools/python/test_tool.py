@@ -127,7 +127,7 @@ async def test_a_result_that_was_read_again_is_pointed_out():
     steps = {"r1": Step("r1", "query", {}, 0, ToolResult(columns=["a"], truncated=True))}
     run = RunContext(tables=Tables(steps, {"query": read}))
     result = await Python(Scripted(value="1")).invoke({"code": "r1"}, run)
-    assert result.text.startswith("1\nNote: r1 was read again from its source just now (20")
+    assert result.text.startswith("1\nNote: r1 was read again from its source at 20")
 
 
 @pytest.mark.parametrize("last", [{"error": "KeyError: 7"}, {"value": "KeyError: 7"}])

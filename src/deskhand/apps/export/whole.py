@@ -21,6 +21,7 @@ class Whole:
 
     table: "pa.Table"
     read_again: datetime.datetime | None
+    notes: list[str]
 
 
 def table_step(conversation: Conversation, step_id: str | None = None) -> Step:
@@ -46,5 +47,4 @@ async def read_whole(step: Step, tools: Iterable[Tool] = ()) -> Whole:
     """Raises ToolError rather than give a part. `tools` matter only if `needs_source`."""
     tables = Tables({step.id: step}, {tool.name: tool.read_whole for tool in tools})
     table = await tables.get(step.id)
-    now = datetime.datetime.now().astimezone()
-    return Whole(table, now if tables.was_read_again(step.id) else None)
+    return Whole(table, tables.read_again_at(step.id), tables.notes([step.id]))

@@ -12,9 +12,9 @@ from typing import Any, Literal
 from deskhand.apps.export.report import cell_text, has_table, is_number, output_of
 from deskhand.apps.replay.rows import Rows, is_same, key_columns, label_columns, normal, paired
 from deskhand.core.results import Step
+from deskhand.core.tables import is_read_again_note
 
 _ORDERING = re.compile(r"(?is).*(?:\border\s+by\b|sort_values|nlargest|nsmallest|sorted\()(.*)")
-_NOT_THE_RESULT = re.compile(r"(?:Note: )?r\d+ was read again .*")
 _CELL_CHARS = 80
 _DIFFED_LINES = 500
 
@@ -112,7 +112,7 @@ def printed(step: Step) -> list[str]:
     """The lines of its result that aren't its table. A lone value has none."""
     if step.result.columns and not has_table(step):
         return []
-    return [line for line in output_of(step)[0].splitlines() if not _NOT_THE_RESULT.fullmatch(line)]
+    return [line for line in output_of(step)[0].splitlines() if not is_read_again_note(line)]
 
 
 def text_changes(old: list[str], new: list[str]) -> Iterator[Change]:

@@ -1,6 +1,5 @@
 """What a model sees of the chart tool."""
 
-import datetime
 import re
 from typing import Annotated, Literal
 
@@ -73,16 +72,13 @@ class Chart(Tool):
         table = await run.tables.get(step_id)
         if not table.num_rows:
             raise ToolError(f"{step_id} has no rows to draw. Change the query, or tell the user.")
-        notes = []
-        if run.tables.was_read_again(step_id):
-            now = f"{datetime.datetime.now().astimezone():%Y-%m-%d %H:%M %Z}"
-            notes.append(f"{step_id} was read again now, at {now}, so its data may have changed.")
+        # Not drawn, or the same data would give another picture, and a replay would see a change.
+        notes = run.tables.notes([step_id])
 
         def make() -> ToolResult:
             from deskhand.tools.chart import drawing, shaping
 
             plot = shaping.shape(table, kind, x, y)
-            plot.notes += notes
             path = run.workspace.new_folder() / f"{file_stem(title or plot.subject, 'chart')}.png"
             has_every_glyph = drawing.draw(plot, title, path)
             rows = f"{table.num_rows:,} row{'s' * (table.num_rows != 1)}"
@@ -90,7 +86,7 @@ class Chart(Tool):
                 f"Drew a {kind} chart of {plot.subject}, from {step_id} ({rows}). "
                 "The user has the picture."
             )
-            lines = [drawn, *plot.notes, *([] if has_every_glyph else [MISSING_FONT])]
+            lines = [drawn, *plot.notes, *notes, *([] if has_every_glyph else [MISSING_FONT])]
             return ToolResult(text="\n".join(lines), files=[path])
 
         return await in_thread(make)

@@ -6,7 +6,6 @@ import math
 import re
 import threading
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 from typing import Any
 
 from deskhand.core.context import RunContext
@@ -140,7 +139,7 @@ class Python(Tool):
                 memory_mb=self._memory_mb,
                 new_folder=run.workspace.new_folder,
             )
-            notes = [_read_again(name) for name in names if run.tables.was_read_again(name)]
+            notes = run.tables.notes(names)
             outcome = await backend.run(job)
         except Unavailable as error:
             raise ToolError(f"{error} No code was run. Answer without Python.") from error
@@ -173,11 +172,3 @@ def _candidates(backend: str | Backend) -> list[Backend]:
     if backend not in ("auto", *CLASSES):
         raise SetupError(f"backend is {backend!r}. Give one of: auto, {', '.join(CLASSES)}.")
     return [new_backend(name) for name in (AUTOMATIC if backend == "auto" else [backend])]
-
-
-def _read_again(name: str) -> str:
-    now = datetime.now().astimezone()
-    return (
-        f"{name} was read again from its source just now ({now:%Y-%m-%d %H:%M %z}), "
-        "so the data may have changed."
-    )

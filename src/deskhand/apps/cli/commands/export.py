@@ -24,7 +24,7 @@ def export(
     ],
     id: Annotated[
         str | None,
-        Argument(metavar="[ID]", help="From `deskhand log`. By default the last conversation."),
+        Argument(metavar="ID", help="From `deskhand log`. By default the last conversation."),
     ] = None,
     *,
     result: Annotated[
@@ -73,7 +73,7 @@ def export(
 def _export_table(
     stored: "Reopened", step_id: str | None, path: Path, terminal: "Terminal", *, overwrite: bool
 ) -> dict[str, Any]:
-    from deskhand.apps.cli.reopening import moment, tools_for
+    from deskhand.apps.cli.reopening import tools_for
     from deskhand.apps.export.formats import save_table
     from deskhand.apps.export.whole import needs_source, read_whole, table_step
     from deskhand.core.threads import run_sync
@@ -81,11 +81,6 @@ def _export_table(
     step = table_step(stored.conversation, step_id)
     with tools_for(stored, [step] if needs_source(step) else [], terminal) as tools:
         whole = run_sync(read_whole(step, tools))
-    notes = save_table(whole.table, path, overwrite=overwrite)
-    if whole.read_again:
-        notes.append(
-            f"Only a preview of {step.id} was kept, so it was read again from its source at "
-            f"{moment(whole.read_again)}. The data may have changed since the answer."
-        )
+    notes = whole.notes + save_table(whole.table, path, overwrite=overwrite)
     rows = whole.table.num_rows
     return {"result": step.id, "rows": rows, "read_again": whole.read_again, "notes": notes}

@@ -60,10 +60,7 @@ async def download_table(
             agents = conversations.shared.agents
             tools += await in_thread(lambda: agents.tools(held.uploads.engine()))
         whole = await read_whole(step, tools)
-        notes = await in_thread(lambda: formats.save_table(whole.table, path))
-    if whole.read_again:
-        when = f"{whole.read_again:%Y-%m-%d %H:%M}"
-        notes.insert(0, f"{step.id} was read again at {when}. The data may have changed.")
+        notes = whole.notes + await in_thread(lambda: formats.save_table(whole.table, path))
     headers = {"Deskhand-Notes": json.dumps([note[:_NOTE_CHARS] for note in notes[:_MOST_NOTES]])}
     return FileResponse(path, 200, headers, _TYPES[format], filename=path.name)
 
