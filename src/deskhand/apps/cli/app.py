@@ -26,6 +26,7 @@ from deskhand.apps.cli.commands import (
     tools,
     worker,
 )
+from deskhand.apps.cli.help import PlainCommand
 
 COMMANDS: list[Callable[..., int]] = [
     ask.ask,
@@ -77,7 +78,7 @@ def _app() -> typer.Typer:
     )
     app.callback()(_root)
     for command in COMMANDS:
-        app.command()(flags.spread(_guarded(command)))
+        app.command(cls=PlainCommand)(flags.spread(_guarded(command)))
     return app
 
 

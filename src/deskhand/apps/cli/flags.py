@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def _flag(name: str, metavar: str | None, text: str) -> Any:
-    return Option(name, metavar=metavar, help=text, show_default=False)
+    return Option(name, metavar=metavar, help=text)
 
 
 @dataclass(frozen=True)
@@ -160,9 +160,18 @@ class OutputFlags:
 
 
 @dataclass(frozen=True)
+class CopyFlags:
+    """For a server, whose client gets the files anyway."""
+
+    out_dir: Annotated[
+        Path | None, _flag("--out-dir", "PATH", "Also save charts and other files here.")
+    ] = None
+
+
+@dataclass(frozen=True)
 class CommonFlags:
     config: Annotated[Path | None, _flag("--config", "PATH", "Read this config.toml.")] = None
-    json: Annotated[bool, _flag("--json", None, "Print one JSON object.")] = False
+    json: Annotated[bool, _flag("--json", None, "Print the result as JSON.")] = False
     debug: Annotated[bool, _flag("--debug", None, "Show the traceback of an error.")] = False
 
     def settings(self, *groups: ToolFlags | RunFlags) -> "Settings":

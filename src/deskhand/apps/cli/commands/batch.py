@@ -15,7 +15,12 @@ AT_ONCE = "Rows at once in this process: 8, or 1 with the local model."
 class BatchFlags:
     out: Annotated[
         Path | None,
-        Option("--out", "-o", metavar="OUT", help="Write the answers here: .jsonl, .csv or .xlsx."),
+        Option(
+            "--out",
+            "-o",
+            metavar="OUT",
+            help="The answers: .jsonl, .csv, .xlsx or .parquet. Required, but for --dry-run.",
+        ),
     ] = None
     template: Annotated[
         str | None,
@@ -28,7 +33,8 @@ class BatchFlags:
         bool, Option("--dry-run", help="Check the rows and print their questions. Ask nothing.")
     ] = False
     concurrency: Annotated[
-        int | None, Option("--concurrency", metavar="N", min=0, help=AT_ONCE)
+        int | None,
+        Option("--concurrency", metavar="N", min=0, help=f"{AT_ONCE} 0 leaves them to workers."),
     ] = None
     max_total_cost: Annotated[
         float | None,
@@ -54,7 +60,11 @@ class BatchFlags:
     ] = None
     name: Annotated[
         str | None,
-        Option("--name", metavar="NAME", help="The batch's name in the queue. By default, by OUT."),
+        Option(
+            "--name",
+            metavar="NAME",
+            help="The batch's name in the queue. By default it comes from OUT.",
+        ),
     ] = None
     no_save: Annotated[bool, Option("--no-save", help="Keep no queue, so nothing can resume.")] = (
         False

@@ -19,7 +19,15 @@ class EvalFlags:
         int | None, Option("--limit", metavar="N", min=1, help="Only a fixed sample of N cases.")
     ] = None
     jobs: Annotated[
-        int, Option("--jobs", "-j", metavar="N", min=1, max=256, help="Ask N cases at once.")
+        int,
+        Option(
+            "--jobs",
+            "-j",
+            metavar="N",
+            min=1,
+            max=256,
+            help="Ask N cases at once, not 1. Up to 256.",
+        ),
     ] = 1
     min_accuracy: Annotated[
         str | None,

@@ -20,10 +20,11 @@ def log(
     common: CommonFlags,
     words: Annotated[
         list[str] | None,
-        Argument(metavar="[search WORDS | show [ID] | delete ID...]", show_default=False),
+        Argument(metavar="search WORDS | show [ID] | delete ID..."),
     ] = None,
     limit: Annotated[
-        int, Option("--limit", "-n", metavar="N", min=0, help="List this many, or with 0 all.")
+        int,
+        Option("--limit", "-n", metavar="N", min=0, help="List this many, not 20. 0 lists all."),
     ] = 20,
     everything: Annotated[bool, Option("--all", help="With delete: every conversation.")] = False,
     yes: Annotated[bool, Option("--yes", help="With delete --all: don't ask first.")] = False,

@@ -1,22 +1,15 @@
 """`deskhand mcp`."""
 
 from contextlib import ExitStack
-from pathlib import Path
-from typing import Annotated
-
-from typer import Option
 
 from deskhand.apps.cli import exits, streams
-from deskhand.apps.cli.flags import CommonFlags, ToolFlags
+from deskhand.apps.cli.flags import CommonFlags, CopyFlags, ToolFlags
 
 
 def mcp(
     *,
     tool_flags: ToolFlags,
-    out_dir: Annotated[
-        Path | None,
-        Option("--out-dir", metavar="PATH", help="Also save charts and other files here."),
-    ] = None,
+    output: CopyFlags,
     common: CommonFlags,
 ) -> int:
     """Offer the tools to an MCP client, over stdio.
@@ -54,5 +47,5 @@ def mcp(
         cleanup.callback(connection.close)
         if wire.is_terminal:
             terminal.note("Waiting for an MCP client on stdin. Ctrl-C ends it.")
-        serve(connection, wire, out_dir)
+        serve(connection, wire, output.out_dir)
     return exits.OK

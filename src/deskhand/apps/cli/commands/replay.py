@@ -12,7 +12,7 @@ from deskhand.apps.cli.flags import CommonFlags, OutputFlags, ToolFlags
 def replay(
     id: Annotated[
         str | None,
-        Argument(metavar="[ID]", help="From `deskhand log`. By default the last conversation."),
+        Argument(metavar="ID", help="From `deskhand log`. By default the last conversation."),
     ] = None,
     *,
     report: Annotated[

@@ -7,8 +7,8 @@ from typer import Option
 from deskhand.apps.cli import exits
 from deskhand.apps.cli.flags import (
     CommonFlags,
+    CopyFlags,
     ModelFlags,
-    OutputFlags,
     RunFlags,
     StoreFlags,
     ToolFlags,
@@ -18,11 +18,17 @@ from deskhand.apps.cli.flags import (
 def serve(
     *,
     host: Annotated[
-        str, Option("--host", metavar="ADDRESS", help="Where to listen.")
+        str, Option("--host", metavar="ADDRESS", help="Where to listen. By default 127.0.0.1.")
     ] = "127.0.0.1",
     port: Annotated[
         int | None,
-        Option("--port", metavar="N", min=0, max=65535, help="By default 8765. 0 is any free one."),
+        Option(
+            "--port",
+            metavar="N",
+            min=0,
+            max=65535,
+            help="By default the first free one from 8765. 0 is any free one.",
+        ),
     ] = None,
     allow_host: Annotated[
         list[str] | None,
@@ -32,7 +38,7 @@ def serve(
     tool_flags: ToolFlags,
     model_flags: ModelFlags,
     run_flags: RunFlags,
-    output: OutputFlags,
+    output: CopyFlags,
     common: CommonFlags,
 ) -> int:
     """Serve the web page and the HTTP API.

@@ -13,13 +13,13 @@ from deskhand.apps.cli.flags import CommonFlags, ModelFlags, OutputFlags, RunFla
 class WorkerFlags:
     queue: Annotated[
         str,
-        Option("--queue", metavar="URL", help="The postgresql:// URL that the batch was given."),
+        Option("--queue", metavar="URL", help="The batch's postgresql:// URL. Required."),
     ]
     concurrency: Annotated[
         int | None, Option("--concurrency", metavar="N", min=1, help=AT_ONCE)
     ] = None
     until_done: Annotated[
-        bool, Option("--until-done", help="Exit once no batch is left running.")
+        bool, Option("--until-done", help="Exit after a batch, once none is left.")
     ] = False
 
 
