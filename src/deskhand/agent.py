@@ -141,6 +141,7 @@ class Agent:
         """An agent for one of a server's conversations, with this one's limits, router and tracing.
 
         Its files go to `workspace`. Close that and not the agent, whose tools are only borrowed.
+        It is for `apps`, and no part of the public interface.
         """
         lent = copy.copy(self)
         lent.model, lent.instructions, lent.store = model, instructions, store

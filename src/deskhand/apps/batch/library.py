@@ -90,7 +90,7 @@ def run_worker(
 ) -> None:
     """Answer rows of the batches that `run_batch` put in a PostgreSQL queue with a like agent.
 
-    It goes on until Ctrl-C, or with `until_done` until no batch is left running.
+    It goes on until Ctrl-C, or with `until_done` until it has worked and no batch is left.
     """
     extras.require("batch", "dbos")
     from deskhand.apps.batch.engine import work
