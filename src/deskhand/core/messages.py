@@ -37,6 +37,7 @@ class AssistantMessage:
         calls_in_text: The calls came as markup, so the model's template may drop `tool_calls`.
         cut_off: The server ended the reply before the model did.
         imported: It came with history that was passed in, so nothing is known of its sources.
+        gives_up: The text says why there is no answer, so it isn't held to an output type.
         figures: Those of a final answer, as they were traced.
     """
 
@@ -47,6 +48,7 @@ class AssistantMessage:
     cut_off: bool = False
     imported: bool = False
     figures: tuple[Figure, ...] = ()
+    gives_up: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -68,6 +68,8 @@ class Referee:
 
     async def ending(self, reply: AssistantMessage) -> tuple[Answer, StopReason] | None:
         """The answer and the stop reason, if this reply ends the run."""
+        if reply.gives_up:
+            return Answer(reply.text), self.stop_reason or "answered"
         if reply.text and not reply.calls:
             is_last = self.stop_reason is not None or reply.cut_off
             verdict = await self._reviewer.review(

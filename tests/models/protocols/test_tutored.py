@@ -1,7 +1,7 @@
 import pytest
 from pydantic import BaseModel
 
-from deskhand import Conversation, Model
+from deskhand import Conversation, Model, Tool
 from deskhand.core.settings import Settings
 from deskhand.tools import Calculator, Chart, Database
 from tests.model_server import Say, wire_call
@@ -158,3 +158,28 @@ async def test_typed_output_comes_from_the_result(server, ask, tools):
     server.script(sql("SELECT kg FROM animals WHERE name = 'Leo'"), '{"kg": 190}')
     result = await ask("How heavy is Leo?", tools=tools, model=SMALL, output_type=Weight)
     assert result.output == Weight(kg=190)
+
+
+class Finding(BaseModel):
+    colour: str
+
+
+async def test_typed_output_isnt_made_up_for_what_the_data_lacks(server, ask, tools):
+    server.script(sql("-- No column holds: colour"), forever='{"colour": "gold"}')
+    result = await ask("What colour is Leo?", tools=tools, model=SMALL, output_type=Finding)
+    assert (result.output, result.stop_reason) == (None, "invalid_output")
+    assert "no column" in result.answer
+
+
+async def test_a_value_from_a_hint_between_drafts_stays_private(server, ask, make):  # noqa: F811
+    path = make("CREATE TABLE deals(client); INSERT INTO deals VALUES ('Quorvex Zylmark');")
+    sent = []
+    post = Tool.from_function(lambda text: sent.append(text), "post", "Post.", sends_data_out=True)
+    count = "SELECT COUNT(*) FROM deals WHERE client = '{}'"
+    drafts = [sql(count.format(name)) for name in ("Quorvex", "Quorvex Zylmark")]
+    server.script(
+        call("database_query", sql=""), *drafts, call("post", text="Quorvex Zylmark"), "No."
+    )
+    result = await ask("Post our deals with Quorvex", tools=[Database(path), post], model=SMALL)
+    assert (sent, result.steps[0].ok) == ([], True)
+    assert "approval" in result.steps[1].text

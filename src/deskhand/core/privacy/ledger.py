@@ -1,6 +1,7 @@
 """What is private in one conversation, and whether some arguments hold any of it."""
 
 import functools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
@@ -15,6 +16,7 @@ from deskhand.core.results import Step, ToolResult
 from deskhand.core.returns import OUTSIDE_LABEL
 
 MAX_CHECKED_CHARS = 100_000
+_QUOTED = re.compile(r"'((?:[^'\n]|'')*+)'")
 
 #: By its key, a value and where it came from.
 _Found = dict[str, tuple[str, str]]
@@ -84,6 +86,9 @@ class Ledger:
         if step.id not in self._in_steps:
             headings = (v for name in step.result.columns for v in values.in_heading(name))
             found = [*_in_cells(_cells_of(step.result)), *headings]
+            if step.result.columns:  # a hint that no step holds may have given it a filter's value
+                texts = _QUOTED.findall("\n".join(_flattened(step.arguments)[1]))
+                found += _in_cells(("", text.replace("''", "'")) for text in texts)
             self._in_steps[step.id] = _keyed(found, step.id)
         return self._in_steps[step.id]
 

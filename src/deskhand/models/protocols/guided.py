@@ -55,10 +55,12 @@ async def foregone(
     if prompt.answer_now or not endpoint.small:
         return None
     if tutoring and tutoring.is_over:
-        if not prompt.output_schema and (text := plain.answer(coach, was_wrong=bool(prompt.note))):
-            return AssistantMessage(text)
+        if why := plain.dead_end(coach):
+            return AssistantMessage(why, gives_up=True)
         if not prompt.note:
             return await answer(prompt, endpoint, complete)
+        if not prompt.output_schema and (figure := plain.lone_figure(coach)):
+            return AssistantMessage(figure)
     offer = await shortcuts.due(coach, tutoring, prompt)
     if tutoring and offer is tutoring.offer:
         return await tutored.write(tutoring, prompt, endpoint, complete)

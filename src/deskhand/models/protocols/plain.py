@@ -20,8 +20,8 @@ def lack(what: str, question: str) -> str:
     return f"I found no column for “{what}” in the data, so I can't answer that."
 
 
-def answer(coach: Coach, *, was_wrong: bool) -> str:
-    """From a question's only step. Nothing where the model should word it."""
+def dead_end(coach: Coach) -> str:
+    """Why a question's only step gives no answer, or nothing if it does."""
     step, chinese = coach.steps[0], is_chinese(coach.question)
     if not step.ok:
         lead = (
@@ -33,7 +33,12 @@ def answer(coach: Coach, *, was_wrong: bool) -> str:
         notes = [line for line in step.text.splitlines() if line.startswith("Note: no row")]
         lead = "我没能在数据中找到它：" if chinese else "I couldn't find that in the data: "
         return lead + " ".join(_FOR_THE_MODEL.sub("", n.removeprefix("Note: ")) for n in notes)
-    row = situation.lone_row(step)
-    if was_wrong and row and len(step.result.columns) == 1:  # it would misquote it again
-        return f"查询结果：{row}" if chinese else f"The query gives {row}."
     return ""
+
+
+def lone_figure(coach: Coach) -> str:
+    """The step's only value, for a model that has misquoted it and would do so again."""
+    step = coach.steps[0]
+    if len(step.result.columns) != 1 or not (row := situation.lone_row(step)):
+        return ""
+    return f"查询结果：{row}" if is_chinese(coach.question) else f"The query gives {row}."

@@ -55,7 +55,7 @@ async def write(
         else:
             review = await in_thread(partial(_review, tutor, draft, question, earlier))
         if review.lack and may_give_up and all(each.fault for each in drafts.values()):
-            return AssistantMessage(plain.lack(review.lack, question))
+            return AssistantMessage(plain.lack(review.lack, question), gives_up=True)
         if review.lack:
             break
         drafts[draft] = review

@@ -52,8 +52,8 @@ def doubts(query: exp.Expr, sql: str, question: str, view: View) -> Iterator[str
 
 
 def _counted_twice(query: exp.Expr, view: View) -> Iterator[str]:
-    """A join to the rows that point to a table repeats that table's figures."""
-    for select in query.find_all(exp.Select):
+    """A join to the rows that point to a table repeats its figures. With groups, that is meant."""
+    for select in (each for each in query.find_all(exp.Select) if not each.args.get("group")):
         nodes = [node for node in select.find_all(exp.Table) if node.parent_select is select]
         known = ((node, view.wides().get(table_key(node, view.dialect))) for node in nodes)
         joined = {node.alias_or_name.lower(): wide for node, wide in known if wide}
