@@ -54,9 +54,13 @@ async def cpu_a_turn(jobs: Jobs, turns: int, runs: int) -> float:
 
 
 async def parallel_calls(jobs: Jobs, tool: str) -> float:
-    started = time.perf_counter()
-    await jobs.run(PARALLEL_CALLS, tool, at_once=PARALLEL_CALLS)
-    return (time.perf_counter() - started) * 1000
+    """The median of three, since one pause of the machine would decide a single run."""
+    times = []
+    for _ in range(3):
+        started = time.perf_counter()
+        await jobs.run(PARALLEL_CALLS, tool, at_once=PARALLEL_CALLS)
+        times.append((time.perf_counter() - started) * 1000)
+    return sorted(times)[1]
 
 
 async def alone(jobs: Jobs, sizes: dict) -> dict:

@@ -183,3 +183,11 @@ async def test_a_value_from_a_hint_between_drafts_stays_private(server, ask, mak
     result = await ask("Post our deals with Quorvex", tools=[Database(path), post], model=SMALL)
     assert (sent, result.steps[0].ok) == ([], True)
     assert "approval" in result.steps[1].text
+
+
+async def test_a_draft_that_runs_on_is_asked_for_once_more(server, ask, tools):
+    endless = Say("```sql\nSELECT 1, 1, 1,", finish="length")
+    server.script(endless, sql("SELECT COUNT(*) FROM animals"), "4.")
+    result = await ask("How many animals are there?", tools=tools, model=SMALL)
+    assert result.steps[0].result.rows == [[4]]
+    assert "short and simple" in server.requests[1]["messages"][-1]["content"]

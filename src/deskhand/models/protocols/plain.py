@@ -9,7 +9,7 @@ from deskhand.models.protocols.coaching import Coach
 
 _LACK_CHARS = 60
 _FOR_THE_MODEL = re.compile(
-    r" (?:If one of|It may be stored|Run the query|Translate|Correct the).*"
+    r" (?:If one of|It may be stored|Run the query|Translate|Correct the|Send it).*"
 )
 
 

@@ -19,6 +19,7 @@ _DRAFTS = 3
 _DRAFT_TOKENS = 400  # a longer draft is going round in circles
 _LESSON_SHARE = 0.7
 _AGAIN = "Write the corrected query."
+_SHORTER = prompts.user("Keep the query short and simple.")
 
 
 async def write(
@@ -48,6 +49,9 @@ async def write(
         completion = await complete(request, Draft)
         text = without_thinking(completion.text)
         draft = _draft_in(text, completion, offer)
+        if completion.cut_off and _SHORTER not in turns:
+            turns.append(_SHORTER)
+            continue
         if completion.cut_off or draft in drafts:
             break
         if lesson.lack and draft.startswith(lesson.lack):

@@ -44,16 +44,16 @@ def links(tables: Sequence[Table]) -> Iterator[Link]:
 def _key_for(column: Column, parent: Table) -> str:
     """country_code holds a country's code rather than its id, and postcode is no post's key."""
     key, ending = own_key(parent), _ending(column.name)
-    if ending == _ending(key):
-        return key
-    for other in parent.columns:
-        if other.name.lower() in (column.name.lower(), ending):
-            return other.name
+    namesakes = [c for c in parent.columns if c.name.lower() == column.name.lower()]
+    namesakes += [c for c in parent.columns if c.name.lower() == ending != _ending(key)]
+    if namesakes:
+        return namesakes[0].name
     is_a_word = not ending.isascii() or words(column.name)[-1] == ending
     is_alike = any(
-        c.name == key and c.may_hold_text == column.may_hold_text for c in parent.columns
+        c.name == key and (c.may_hold_text == column.may_hold_text or not (c.type and column.type))
+        for c in parent.columns
     )
-    return key if is_alike and (is_a_word or ending == "id") else ""
+    return key if is_alike and (is_a_word or ending in ("id", _ending(key))) else ""
 
 
 def _ending(column: str) -> str:

@@ -66,6 +66,7 @@ def test_a_draft_runs_on_each_engine(on, draft, expected):
         ("SELECT COUNT(*) FROM meals WHERE grams > (SELECT AVG(grams) + 100)", 1),
         ("SELECT SUM(grams) FROM animals WHERE animals.name = 'Leo'", 700),
         ("SELECT name FROM pens WHERE id IN (SELECT id FROM animals WHERE kg = 126)", "Big Cats"),
+        ("SELECT COUNT(CASE WHEN kg > 100 THEN 1 ELSE 0 END) FROM animals", 2),
         ("SELECT 100.0 * (COUNT(*) / 10) FROM meals", 50),
         ("SELECT kg / 10 * 10 FROM animals WHERE id = 2", 120),
         ("SELECT COUNT(*) FROM动物园 WHERE 名称 <> 'FROM北京'", 1),
@@ -107,6 +108,8 @@ def test_a_sound_query_is_left_as_written(zoo, sql):
         ("SELECT COUNT(*) FROM meals WHERE fed_at > '2021-01-01'", "How many meals?", "no date"),
         ("SELECT grams FROM meals", "How much was eaten?", "several rows"),
         ("SELECT SUM(grams) FROM meals WHERE grams < 0", "How much?", "gives NULL"),
+        ("SELECT 100.0 * MIN(kg) / MAX(kg) FROM animals", "Their ratio?", "not a percentage"),
+        ("SELECT pen_id FROM animals GROUP BY 1 LIMIT 1", "List each pen", "LIMIT 1 keeps one"),
         ("SELECT 1 FROM pens WHERE climate = 'wet' AND climate = 'dry'", "", "two values"),
         ("SELECT 1 FROM meals WHERE pen_name = 'Cats'", "", "Nearest stored values: 'Big Cats'"),
         ("SELECT SUM(kg) FROM animals a JOIN meals m ON m.animal_id = a.id", "", "more than once"),
@@ -161,3 +164,13 @@ WORDS = (
 def test_any_draft_gets_a_review_and_one_with_no_fault_runs(zoo, words):
     review = zoo.tutor().review(" ".join(["SELECT", *words]), "")
     assert review.fault or zoo.call(sql=review.code).ok
+
+
+def test_a_link_goes_to_the_column_of_its_own_name(make):
+    path = make(
+        "CREATE TABLE shop(id INTEGER PRIMARY KEY, shop_id TEXT, town TEXT);"
+        "INSERT INTO shop VALUES (1, '2', 'Ayr'), (2, '1', 'Ely');"
+        "CREATE TABLE sale(shop_id TEXT); INSERT INTO sale VALUES ('1');"
+    )
+    assert rows(Database(path), "SELECT shop_town FROM sale") == [["Ely"]]
+    assert rows(Database(path), "SELECT shop_town FROM shop WHERE id = 1") == [["Ayr"]]

@@ -22,6 +22,10 @@ _ONE_FIGURE = re.compile(r"(?i)\bhow (?:many|much)\b|\bwhat percentage\b|多少"
 _SEVERAL = re.compile(
     r"(?i)\b(?:each|every|per|which|who|list|top|respectively|\w+ly|(?<!^)by)\b|[每各哪谁按前]|分别"
 )
+_RATIO = re.compile(r"(?i)\bratio\b|比值|之比")
+_PERCENT = re.compile(r"(?i)percent|per 100|%|百分")
+_EACH = re.compile(r"(?i)\b(?:each|every)\b|[每各]")
+_TOP = re.compile(r"(?i)\b(?:\w+est|most|least|worst|first|last|top|max\w*|min\w*)\b|最")
 _SECONDS = 1.0
 
 
@@ -37,6 +41,7 @@ def doubts(query: exp.Expr, sql: str, question: str, view: View) -> Iterator[str
         if not all(word in sql.lower() for word in spelt[1:-1].lower().split()):
             yield inert(f"The request says {spelt}, and the query doesn't filter on it.")
     yield from _counted_twice(query, view)
+    yield from _of_another_shape(query, question)
     rows = _first_rows(sql, view) if _ONE_FIGURE.search(question) else []
     if len(rows) > 1 and not _SEVERAL.search(question):
         yield "The request is for one figure, and that gives several rows. Count or add them up."
@@ -49,6 +54,17 @@ def doubts(query: exp.Expr, sql: str, question: str, view: View) -> Iterator[str
         }
         if len({test.this for test in fixed}) < len(fixed):
             yield "No row has two values in one column. Use a subquery for each, or IN."
+
+
+def _of_another_shape(query: exp.Expr, question: str) -> Iterator[str]:
+    factors = (node for each in query.find_all(exp.Mul) for node in each.iter_expressions())
+    is_scaled = any(node.is_number and node.to_py() == 100 for node in factors)
+    if is_scaled and _RATIO.search(question) and not _PERCENT.search(question):
+        yield "The request is for a ratio, not a percentage. Don't multiply by 100."
+    limit = query.args.get("limit")
+    is_cut = isinstance(limit, exp.Limit) and limit.expression.name == "1"
+    if is_cut and query.args.get("group") and _EACH.search(question) and not _TOP.search(question):
+        yield "The request is for every group, and LIMIT 1 keeps one."
 
 
 def _counted_twice(query: exp.Expr, view: View) -> Iterator[str]:

@@ -32,6 +32,7 @@ def unglued(sql: str) -> str:
 def edits(query: exp.Expr, sql: str, question: str, view: View) -> Iterator[Edit]:
     tokens = sqlglot.tokenize(sql, view.dialect.parser)
     yield from _any_of_several(query, tokens)
+    yield from _only_the_hits(query)
     if view.dialect.parser in divisions.PARSERS:
         yield from divisions.edits(query, tokens)
     lineage = Lineage({key: wide.table for key, wide in view.wides().items()}, view.dialect)
@@ -55,6 +56,14 @@ def _any_of_several(query: exp.Expr, tokens: list[Token]) -> Iterator[Edit]:
             after = next(token for token in tokens if token.start >= replacing(left, "").end)
             if after.token_type is TokenType.EQ:
                 yield Edit(after.start, after.end + 1, " IN ")
+
+
+def _only_the_hits(query: exp.Expr) -> Iterator[Edit]:
+    """COUNT(CASE WHEN ... THEN 1 ELSE 0 END) counts every row."""
+    for count in query.find_all(exp.Count):
+        otherwise = count.this.args.get("default") if isinstance(count.this, exp.Case) else None
+        if isinstance(otherwise, exp.Literal) and otherwise.is_int and otherwise.name == "0":
+            yield replacing(otherwise, "NULL")
 
 
 def _whole_days(
