@@ -57,6 +57,11 @@ class ToolResult:
     #: It was kept from before its run was resumed, so its source may have changed since.
     is_recalled: bool = field(default=False, repr=False, compare=False)
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether it looks like a query that found nothing: no row, or one with a zero or NULL."""
+        return len(self.rows) < 2 and not any(all(row) for row in self.rows)
+
     @classmethod
     def failure(cls, text: str) -> "ToolResult":
         return cls(ok=False, text=text)

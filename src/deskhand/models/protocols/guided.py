@@ -22,7 +22,6 @@ _CHOICE = re.compile(r'"(?:tool|name)"\s*:\s*"([^"]{1,80})"|\A[`"]*([\w-]+)[`".]
 
 
 async def reply(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) -> AssistantMessage:
-    steps = situation.steps_so_far(prompt)
     if not prompt.offers or prompt.answer_now:
         return await answer(prompt, endpoint, complete)
     coach = Coach(prompt, endpoint).at_end_of(prompt.history)
@@ -35,6 +34,7 @@ async def reply(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) 
         return await tutored.write(tutoring, prompt, endpoint, complete)
     if offer is not None:
         call = await fill(offer, prompt, endpoint, complete)
+        steps = situation.steps_so_far(prompt)
         # A small model that has what it needs often asks for it again instead of saying so.
         if not any(s.ok and (s.tool, s.arguments) == (call.name, call.arguments) for s in steps):
             return AssistantMessage(calls=(call,), calls_in_text=True)
@@ -73,10 +73,10 @@ async def foregone(
 
 async def _choose(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete) -> str:
     offers = {offer.tool.name: offer for offer in prompt.offers}
-    names, plain = [*offers, _NONE], endpoint.constraints == "grammar"
+    names, is_bare = [*offers, _NONE], endpoint.constraints == "grammar"
 
     def written(name: str) -> str:
-        return name if plain else jsontext.dumps({"tool": name})
+        return name if is_bare else jsontext.dumps({"tool": name})
 
     system = prompts.paragraphs(
         "Choose the tool to use next for the user's request.",
@@ -87,7 +87,7 @@ async def _choose(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete
             ]
         ),
         prompt.instructions,
-        "Reply with the name only." if plain else 'Reply in JSON: {"tool": "name"}',
+        "Reply with the name only." if is_bare else 'Reply in JSON: {"tool": "name"}',
     )
     examples = [(r, name) for name, offer in offers.items() for r in offer.tool.guide.requests]
     # With examples of small talk alone, a model chooses none for everything.
@@ -97,7 +97,7 @@ async def _choose(prompt: Prompt, endpoint: Endpoint, complete: prompts.Complete
     shown = _examples([(f"Request: {request}", written(name)) for request, name in examples])
     request = Request(
         prompts.chat(system, [*shown, prompts.user(situation.of(prompt))], prompt.note),
-        grammar="root ::= " + " | ".join(map(json.dumps, names)) if plain else None,
+        grammar="root ::= " + " | ".join(map(json.dumps, names)) if is_bare else None,
         json_schema={
             "type": "object",
             "properties": {"tool": {"type": "string", "enum": names}},

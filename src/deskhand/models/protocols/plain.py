@@ -28,8 +28,7 @@ def dead_end(coach: Coach) -> str:
             "我没能写出可用的查询：" if chinese else "I couldn't work that out. The query failed: "
         )
         return lead + _FOR_THE_MODEL.sub("", one_line(step.text))
-    is_blank = len(step.result.rows) < 2 and not any(all(row) for row in step.result.rows)
-    if step.result.next_move == "retry" and is_blank:  # it would report zero as a fact
+    if step.result.next_move == "retry" and step.result.is_blank:  # it would report zero as a fact
         notes = [line for line in step.text.splitlines() if line.startswith("Note: no row")]
         lead = "我没能在数据中找到它：" if chinese else "I couldn't find that in the data: "
         return lead + " ".join(_FOR_THE_MODEL.sub("", n.removeprefix("Note: ")) for n in notes)

@@ -124,8 +124,8 @@ class Briefer:
 
     def _schema(self, listing: Listing, *, sampled: bool) -> Iterator[str]:
         for source, tables in listing:
-            label = f' (source "{printable(source.name)}")' if len(listing) > 1 else ""
-            yield f"{source.dialect.title} database{label}:{'' if tables else ' no tables.'}"
+            heading = source.heading(is_one_of_several=len(listing) > 1)
+            yield heading if tables else f"{heading} no tables."
             remarks: Remarks | None = {} if self._samples else None
             if sampled:
                 remarks = source.sampler.remarks(tables)

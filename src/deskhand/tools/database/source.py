@@ -1,12 +1,17 @@
 """An engine under its name, with what is remembered of its schema."""
 
 import functools
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from deskhand.core.errors import SetupError, ToolError
+from deskhand.core.escaping import printable
 from deskhand.core.ranking import MAX_QUERY_CHARS, stem, words
+from deskhand.tools.database import guard
 from deskhand.tools.database.catalog import Table
 from deskhand.tools.database.engines.base import Engine
+from deskhand.tools.database.errors import Unreadable
 from deskhand.tools.database.samples import Sampler
 from deskhand.tools.database.stop import Stop
 
@@ -32,6 +37,19 @@ class Source:
         with suppress(ToolError, TimeoutError):
             self._tables = self.engine.tables(Stop(_REFRESH_SECONDS))
         return self._tables
+
+    def check(self, sql: str, parameters: Sequence[Any], stop: Stop) -> set[str]:
+        """Put a query to the guard, and return the keys of the tables that it reads."""
+        try:
+            return guard.check(sql, self.dialect, self.engine.allowed)
+        except Unreadable:
+            self.engine.compile(sql, parameters, stop)  # its own error says more
+            raise
+
+    def heading(self, *, is_one_of_several: bool) -> str:
+        """The line before its tables in a prompt."""
+        label = f' (source "{printable(self.name)}")' if is_one_of_several else ""
+        return f"{self.dialect.title} database{label}:"
 
     def table_keys(self) -> set[str]:
         return {self.dialect.fold(table.full_name) for table in self.tables()}

@@ -24,7 +24,7 @@ from deskhand.tools.database.choice import choose
 from deskhand.tools.database.engines import SUPPORTED, Location
 from deskhand.tools.database.engines.base import Reader, T
 from deskhand.tools.database.engines.files.options import DateOrder, DecimalMark, FileOptions
-from deskhand.tools.database.errors import UnknownName, Unreadable
+from deskhand.tools.database.errors import UnknownName
 from deskhand.tools.database.notes import Notes
 from deskhand.tools.database.opening import SourceInfo, describe, open_sources
 from deskhand.tools.database.source import Source, is_named_in
@@ -176,8 +176,9 @@ class Database(Tool):
                 return ToolResult(ok=False, text=text, next_move="answer")
             raise
         after = await in_thread(lambda: afterword.Afterword(chosen, sql, parameters))
-        is_blank = len(result.rows) < 2 and not any(all(row) for row in result.rows)
-        misses = await after.misses(clock.remaining(), show_values=self._samples, is_blank=is_blank)
+        misses = await after.misses(
+            clock.remaining(), show_values=self._samples, is_blank=result.is_blank
+        )
         text = "\n".join([result.text, *after.caveats(), *misses])
         return dataclasses.replace(result, text=text, next_move="retry" if misses else None)
 
@@ -213,11 +214,7 @@ class Database(Tool):
         source = choose(self._sources, name, sql)
         read: set[str] = set()
         try:
-            try:
-                read = guard.check(sql, source.dialect, source.engine.allowed)
-            except Unreadable:
-                source.engine.compile(sql, parameters, stop)  # its own error says more
-                raise
+            read = source.check(sql, parameters, stop)
             return source, source.engine.query(sql, parameters, stop, reader)
         except UnknownName as error:
             advice = hints.advice(error, sql, read, source.tables(), source.dialect)

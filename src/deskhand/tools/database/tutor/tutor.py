@@ -7,13 +7,12 @@ from functools import cache, partial
 from sqlglot import exp
 
 from deskhand.core.errors import ToolError
-from deskhand.core.escaping import printable
 from deskhand.core.guidance import Lesson, Review
 from deskhand.core.usage import estimate_tokens
 from deskhand.tools.database import budget, guard, statement
 from deskhand.tools.database.afterword import Afterword
 from deskhand.tools.database.choice import choose
-from deskhand.tools.database.errors import Unavailable, UnknownColumn, UnknownFunction, Unreadable
+from deskhand.tools.database.errors import Unavailable, UnknownColumn, UnknownFunction
 from deskhand.tools.database.keys import Link
 from deskhand.tools.database.notes import Notes
 from deskhand.tools.database.source import Source
@@ -79,8 +78,7 @@ class SqlTutor:
 
     def _schema(self, depth: int) -> Iterator[str]:
         for source, view in self._views.items():
-            label = f' (source "{printable(source.name)}")' if len(self._views) > 1 else ""
-            yield f"{source.dialect.title} database{label}:"
+            yield source.heading(is_one_of_several=len(self._views) > 1)
             yield from view.statements(depth)
 
     def _first_to_compile(self, versions: Sequence[str], source: Source) -> str:
@@ -97,11 +95,7 @@ class SqlTutor:
 
     def _compile(self, sql: str, source: Source) -> None:
         with suppress(Unavailable, TimeoutError):  # running it will say so
-            try:
-                guard.check(sql, source.dialect, source.engine.allowed)
-            except Unreadable:
-                source.engine.compile(sql, (), Stop(_SECONDS))  # its own error says more
-                raise
+            source.check(sql, (), Stop(_SECONDS))
             if source.dialect.parser == "postgres":  # its compile tells only of bad syntax
                 source.engine.query(sql, (), Stop(_TRIAL_SECONDS), lambda columns, _: columns)
             else:
